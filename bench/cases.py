@@ -11,6 +11,9 @@ BATCHES = (1, 8, 64, 256)
 CPU_PYTHON_BAR = 2.0
 GPU_PYTHON_BAR = 5.0
 
+# Selects `step`'s further options and the other calls, whatever their table.
+FEATURES = "features"
+
 
 @dataclass(frozen=True)
 class Setting:
@@ -21,6 +24,10 @@ class Setting:
     presence: float = 0.0
     frequency: float = 0.0
     history: int = 0  # Tokens in a synthetic row's history. Only penalties need any.
+    window: int | None = None
+    softcap: float | None = None
+    top_logprobs: int = 0  # With any, the drawn token's logprob is asked for too.
+    logprobs_mode: str = "raw"
 
     @property
     def penalized(self) -> bool:
@@ -32,10 +39,21 @@ class Case:
     key: str
     label: str
     setting: Setting
-    rows: str = "peaked"  # Or "flat", "ties", "huge-ties", or a recorded model's name.
+    rows: str = "peaked"  # Or "flat", "ties", "huge-ties", "none", or a recorded model's name.
     cpu_bar: float | None = None  # In max passes.
     gpu_bars: tuple[float, ...] = ()  # In microseconds on an H100, at each of BATCHES.
     group: str = "main"
+    vocab_size: int = VOCAB_SIZE  # Of synthetic rows.
+
+    @property
+    def names(self) -> set[str]:
+        """What `--settings` selects it by."""
+        featured = self.group == "options" or self.setting.top_logprobs
+        return {self.key, self.group, *([FEATURES] if featured else [])}
+
+    @property
+    def has_rivals(self) -> bool:
+        return self.group in ("main", "real")
 
     def gpu_bar(self, batch: int) -> float | None:
         return self.gpu_bars[BATCHES.index(batch)] if self.gpu_bars and batch in BATCHES else None
@@ -45,6 +63,7 @@ _TOP_K = Setting(0.7, top_k=50, top_p=0.9)
 _TOP_P = Setting(0.8, top_p=0.95)
 _CHAT = replace(_TOP_K, repetition=1.1, presence=0.3, frequency=0.3, history=1024)
 _LONG_TOP_P = replace(_CHAT, top_k=0, history=30_000)
+_LOGPROBS = replace(_CHAT, top_logprobs=5)
 
 CHAT = Case("chat", "chat", _CHAT, "peaked", 2.7, (11, 12, 18, 42))
 TOP_K = Case("top-k", "T 0.7, top-k 50, top-p 0.9", _TOP_K, "peaked", 2, (9, 10, 16, 35))
@@ -55,6 +74,24 @@ _MAIN = [
     Case("top-p", "T 0.8, top-p 0.95", _TOP_P, "peaked", 6, (9, 12, 25, 46)),
     Case("top-p-flat", "T 0.8, top-p 0.95, flat", _TOP_P, "flat", 16, (25, 38, 70, 125)),
     CHAT,
+]
+PLAIN = {case.key: case for case in _MAIN}
+
+_FEATURED = [
+    Case("chat-logprobs", "chat + top-5 logprobs", _LOGPROBS, gpu_bars=(15, 16, 26, 58)),
+    *(
+        Case(f"chat-{key}", f"chat{label}", setting, group="options")
+        for key, label, setting in [
+            (
+                "processed",
+                " + top-5 logprobs, processed",
+                replace(_LOGPROBS, logprobs_mode="processed"),
+            ),
+            ("window-64", ", `penalty_window` 64", replace(_CHAT, window=64)),
+            ("window-1024", ", `penalty_window` 1,024", replace(_CHAT, window=1024)),
+            ("softcap", ", softcap 30", replace(_CHAT, softcap=30)),
+        ]
+    ),
 ]
 
 
@@ -95,5 +132,11 @@ _RECORDED = [
     if case.rows == "peaked"
 ]
 
-CASES = _MAIN + _WORST + _RECORDED
-GROUPS = {"main": "Synthetic logits", "real": "Logits from real models", "worst": "Worst cases"}
+CASES = _MAIN + _FEATURED + _WORST + _RECORDED
+GROUPS = {
+    "main": "Synthetic logits",
+    "options": "Further options of `step`",
+    "real": "Logits from real models",
+    "worst": "Worst cases",
+    "calls": "Other calls",
+}

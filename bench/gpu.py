@@ -8,11 +8,21 @@ from importlib import metadata
 import torch
 
 import logitkit as lk
-from bench import gpu_timers, inputs, native, ours, report, rival_flashinfer, rival_transformers
-from bench.cases import BATCHES, CHAT, GPU_PYTHON_BAR, GROUPS, TOP_K, Case
-from bench.inputs import Workload
+from bench import (
+    calls,
+    gpu_timers,
+    inputs,
+    native,
+    ours,
+    report,
+    rival_flashinfer,
+    rival_torch,
+    rival_transformers,
+)
+from bench.cases import BATCHES, CHAT, GPU_PYTHON_BAR, GROUPS, TOP_K, VOCAB_SIZE, Case
+from bench.inputs import Setup, Workload
 from bench.options import Options
-from bench.timing import Route, Times, race
+from bench.timing import Times, race
 
 # Well over the L2 cache, so that each call reads its logits from memory.
 _ROTATED_BYTES = 128_000_000
@@ -22,7 +32,9 @@ _AMPLE_CALLS, _AMPLE_ROWS = 128, 8192
 _FLOOR, _BARE = "floor", "bare launch"
 _OURS = (ours.STEP, ours.SAMPLE)
 
-_Setups = dict[str, Callable[[Workload], Route]]
+_Setups = dict[str, Setup]
+
+_race = functools.partial(race, rounds=5, seconds=0.4)
 
 
 def run(options: Options) -> Iterator[report.Section]:
@@ -34,23 +46,25 @@ def run(options: Options) -> Iterator[report.Section]:
     hardware = f"one {torch.cuda.get_device_name()}, driven by {report.cpu_name()}"
     section = report.Section("gpu", hardware, versions)
     has_flashinfer = options.rivals and versions["flashinfer-python"] != "not installed"
+    tops = rival_torch.TOPS | (rival_flashinfer.TOPS if has_flashinfer else {})
+    floor = functools.partial(gpu_timers.floor_route, library)
     eager_rows = []
     # The default stream cannot be captured.
     with torch.cuda.stream(torch.cuda.Stream()):
         for case in options.cases:
-            rows = _make_rows(case, options)
+            count = _row_count(inputs.vocab_size_of(case, options.recording))
+            rows = inputs.make_rows(case, count, "cuda", torch.bfloat16, options.recording)
             our_setups = ours.Routes(rows).setups()
-            rivals = options.rivals and case.group != "worst"
+            rivals = options.rivals and case.has_rivals
             for batch in options.batches:
-                ample = min(_AMPLE_CALLS, _AMPLE_ROWS // batch)
-                work = Workload(rows, batch, max(len(rows.logits) // batch, ample))
+                work = _workload(rows, batch)
                 chains = rival_flashinfer.setups(case.setting, batch)
                 chains = chains if rivals and has_flashinfer else {}
+                chains = rival_torch.with_logprobs(chains, case.setting, tops)
                 setups = our_setups | chains
                 if rivals:
-                    setups[rival_transformers.NAME] = rival_transformers.route
-                floor = functools.partial(gpu_timers.floor_route, library)
-                times = _time_graphs({_FLOOR: floor} | setups, work)
+                    setups |= rival_transformers.setups(case.setting, tops)
+                times = _race(_bind(gpu_timers.graph_timer, {_FLOOR: floor} | setups, work))
                 report.log(f"gpu {case.key}, batch {batch}", times)
                 row = _row(case, batch, times, chains)
                 if rivals and not has_flashinfer:
@@ -69,6 +83,22 @@ def run(options: Options) -> Iterator[report.Section]:
             if rivals:
                 # Their finished graphs hold memory until this, and a capture cannot free it.
                 torch.cuda.empty_cache()
+        device = calls.Device(
+            name="cuda",
+            dtype=torch.bfloat16,
+            rows=_row_count(VOCAB_SIZE),
+            batches=options.batches,
+            workload=_workload,
+            timer=gpu_timers.graph_timer,
+            host_timer=gpu_timers.eager_timer,
+            read_timer=functools.partial(gpu_timers.graph_timer, floor),
+            race=_race,
+            has_flashinfer=has_flashinfer,
+        )
+        for _ in calls.run(options, device, section):
+            if options.rivals:
+                torch.cuda.empty_cache()
+            yield section
 
 
 def _version(package: str) -> str:
@@ -78,34 +108,22 @@ def _version(package: str) -> str:
         return "not installed"
 
 
-def _make_rows(case: Case, options: Options) -> inputs.Rows:
-    vocab_size, largest = inputs.vocab_size_of(case, options.recording), max(BATCHES)
-    count = largest * math.ceil(_ROTATED_BYTES / (largest * vocab_size * torch.bfloat16.itemsize))
-    return inputs.make_rows(case, count, vocab_size, "cuda", torch.bfloat16, options.recording)
+def _row_count(vocab_size: int) -> int:
+    largest = max(BATCHES)
+    return largest * math.ceil(_ROTATED_BYTES / (largest * vocab_size * torch.bfloat16.itemsize))
+
+
+def _workload(rows: inputs.Rows, batch: int) -> Workload:
+    ample = min(_AMPLE_CALLS, _AMPLE_ROWS // batch)
+    return Workload(rows, batch, max(len(rows.logits) // batch, ample))
 
 
 def _bind(timer: Callable, setups: _Setups, work: Workload) -> dict[str, Callable]:
     return {name: functools.partial(timer, setup, work) for name, setup in setups.items()}
 
 
-def _time_graphs(setups: _Setups, work: Workload) -> Times:
-    return race(_bind(gpu_timers.graph_timer, setups, work), rounds=5, seconds=0.4)
-
-
-def _fastest(times: Times, names: list[str]) -> str:
-    return min(names, key=lambda name: times[name] or math.inf, default="")
-
-
-def _flashinfer_cells(times: Times, chains: _Setups, base: str) -> dict[str, str]:
-    best = _fastest(times, list(chains))
-    return {
-        "FlashInfer": report.versus(times, best, base),
-        "Its best route": best if times.get(best) else report.ABSENT,
-    }
-
-
 def _row(case: Case, batch: int, times: Times, chains: _Setups) -> dict[str, str]:
-    cake = _fastest(times, [name for name in chains if rival_flashinfer.CAKE in name])
+    cake = report.fastest(times, [name for name in chains if rival_flashinfer.CAKE in name])
     return {
         "Setting": case.label,
         "Batch": str(batch),
@@ -114,9 +132,9 @@ def _row(case: Case, batch: int, times: Times, chains: _Setups) -> dict[str, str
         **report.against_bar(times[ours.STEP], case.gpu_bar(batch)),
         "Floors": report.number(report.ratio(times, ours.STEP, _FLOOR)),
         "`sample`": report.time(times, ours.SAMPLE),
-        **_flashinfer_cells(times, chains, ours.STEP),
+        **report.best_rival(times, "FlashInfer", chains, ours.STEP),
         "`cake_sampling`": report.versus(times, cake, ours.STEP),
-        "transformers": report.versus(times, rival_transformers.NAME, ours.STEP),
+        "transformers": report.versus(times, rival_transformers.fastest(times), ours.STEP),
     }
 
 
@@ -129,6 +147,6 @@ def _eager_row(case: Case, name: str, times: Times, chains: _Setups) -> dict[str
         "logitkit": report.time(times, name),
         "Added": report.number(added),
         **report.against_bar(added, GPU_PYTHON_BAR),
-        **_flashinfer_cells(times, chains, name),
+        **report.best_rival(times, "FlashInfer", chains, name),
         "transformers": report.versus(times, rival_transformers.NAME, name),
     }

@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 
-from bench import ours
-from bench.inputs import Workload
+from bench import checks
+from bench.inputs import Setup, Workload
 from bench.timing import Route, Timer
 
 # Few enough that the launch queue never fills, which would make the host wait for the GPU.
@@ -21,15 +21,14 @@ _HISTORY_GROWTH = 0.05
 _HEAD_START_CYCLES = 200_000
 
 
-def graph_timer(setup: Callable[[Workload], Route], work: Workload) -> Timer:
+def graph_timer(setup: Setup, work: Workload) -> Timer:
     """GPU time a call."""
     route = setup(work)
     calls = min(work.calls, route.max_calls or work.calls)
     graph, results = _capture(route, calls)
     route.restart()
     graph.replay()
-    if results[0] is not None:
-        ours.check(work.rows, results)
+    checks.run(route, work, results)
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
     passes = math.ceil(calls * work.batch / len(work.rows.logits))
     recorded = passes
@@ -37,7 +36,7 @@ def graph_timer(setup: Callable[[Workload], Route], work: Workload) -> Timer:
     def timer() -> float:
         nonlocal recorded
         recorded += passes
-        if recorded > _HISTORY_GROWTH * work.rows.history.shape[1]:
+        if route.once or recorded > _HISTORY_GROWTH * work.rows.history.shape[1]:
             route.restart()
             recorded = passes
         # The GPU stays busy while the host launches the graph, so that the launch is not timed.
@@ -71,12 +70,12 @@ def _capture(route: Route, calls: int) -> tuple[torch.cuda.CUDAGraph, list[Any]]
         graph.capture_end()
 
 
-def eager_timer(setup: Callable[[Workload], Route], work: Workload) -> Timer:
+def eager_timer(setup: Setup, work: Workload) -> Timer:
     """Host time a call."""
     route = setup(work)
     call, calls = route.call, min(work.calls, route.max_calls or _EAGER_CALLS)
     route.restart()
-    ours.check(work.rows, [call(n) for n in range(calls)])
+    checks.run(route, work, [call(n) for n in range(calls)])
 
     def launch() -> None:
         for n in range(calls):
@@ -94,7 +93,10 @@ def bare_launch_timer(library: ctypes.CDLL) -> Timer:
 def floor_route(library: ctypes.CDLL, work: Workload) -> Route:
     stream, logits = torch.cuda.current_stream().cuda_stream, work.logits
     read = library.bench_read
-    return Route(lambda n: _succeed(read(logits[n].data_ptr(), logits[n].nbytes, stream)))
+    return Route(
+        lambda n: _succeed(read(logits[n].data_ptr(), logits[n].nbytes, stream)),
+        check=checks.nothing,
+    )
 
 
 def _host_timer(launch: Callable[[], None], calls: int) -> Timer:

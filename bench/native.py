@@ -16,7 +16,9 @@ class Job(ctypes.Structure):
         *((name, ctypes.c_void_p) for name in ("logits", "history", "tokens")),
         *((name, ctypes.c_int32) for name in ("rows", "vocab_size", "history_length", "top_k")),
         *((name, ctypes.c_float) for name in ("temperature", "top_p")),
-        *((name, ctypes.c_float) for name in ("repetition", "presence", "frequency")),
+        *((name, ctypes.c_float) for name in ("repetition", "presence", "frequency", "softcap")),
+        *((name, ctypes.c_int32) for name in ("window", "top_count", "processed")),
+        *((name, ctypes.c_void_p) for name in ("logprobs", "top_tokens", "top_logprobs")),
     )
 
 
@@ -43,19 +45,24 @@ def load(folder: Path, name: str) -> ctypes.CDLL:
     return library
 
 
-def make_job(rows: Rows, tokens: torch.Tensor | None = None) -> Job:
+def make_job(rows: Rows, **outputs: torch.Tensor) -> Job:
     """The job borrows the tensors' memory."""
     setting = rows.setting
     return Job(
-        rows.logits.data_ptr(),
-        rows.history.data_ptr(),
-        None if tokens is None else tokens.data_ptr(),
-        *rows.logits.shape,
-        rows.history.shape[1],
-        setting.top_k,
-        setting.temperature,
-        setting.top_p,
-        setting.repetition,
-        setting.presence,
-        setting.frequency,
+        logits=rows.logits.data_ptr(),
+        history=rows.history.data_ptr(),
+        rows=len(rows.logits),
+        vocab_size=rows.logits.shape[1],
+        history_length=rows.history.shape[1],
+        top_k=setting.top_k,
+        temperature=setting.temperature,
+        top_p=setting.top_p,
+        repetition=setting.repetition,
+        presence=setting.presence,
+        frequency=setting.frequency,
+        softcap=setting.softcap or 0,
+        window=setting.window or 0,
+        top_count=setting.top_logprobs,
+        processed=setting.logprobs_mode == "processed",
+        **{name: tensor.data_ptr() for name, tensor in outputs.items()},
     )

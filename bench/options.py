@@ -4,6 +4,7 @@ import argparse
 from dataclasses import dataclass
 from pathlib import Path
 
+from bench.call_cases import CALL_CASES, CallCase
 from bench.cases import BATCHES, CASES, GROUPS, Case
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -14,6 +15,7 @@ PAGE = ROOT / "docs" / "benchmarks.md"
 class Options:
     devices: list[str] | None
     cases: list[Case]
+    calls: list[CallCase]
     batches: list[int]
     rivals: bool
     output: Path | None
@@ -25,7 +27,7 @@ def parse() -> Options:
     parser = argparse.ArgumentParser(prog="python -m bench", description="Times logitkit.")
     add = parser.add_argument
     add("--devices", nargs="+", choices=["cpu", "gpu"], help="default: the CPU, and any GPU")
-    names = [*GROUPS, *(case.key for case in CASES)]
+    names = sorted({name for case in (*CASES, *CALL_CASES) for name in case.names})
     add("--settings", nargs="+", choices=names, metavar="NAME", help=", ".join(names))
     add("--batches", nargs="+", type=int, choices=[2**n for n in range(9)], help="on the GPU")
     add("--no-rivals", action="store_true", help="time only logitkit and the floor")
@@ -37,7 +39,8 @@ def parse() -> Options:
     partial = given.settings or given.batches or given.no_rivals
     return Options(
         devices=given.devices,
-        cases=[case for case in CASES if chosen & {case.key, case.group}],
+        cases=[case for case in CASES if chosen & case.names],
+        calls=[case for case in CALL_CASES if chosen & case.names],
         batches=given.batches or list(BATCHES),
         rivals=not given.no_rivals,
         output=given.output or (None if partial else PAGE),

@@ -1,13 +1,13 @@
-"""logitkit's routes, called from Python."""
+"""logitkit's routes from logits to tokens, called from Python."""
 
+import functools
 import itertools
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
 import logitkit as lk
-from bench.inputs import Rows, Workload
+from bench.inputs import Rows, Setup, Workload, arrays
 from bench.timing import Route
 
 STEP = "step"
@@ -19,10 +19,12 @@ class Routes:
 
     def __init__(self, rows: Rows) -> None:
         self._rows = rows
-        self._sampler: Any = None
         self._history = list(rows.history.cpu().numpy())
-        setting = rows.setting
-        self._params = [
+
+    @functools.cached_property
+    def params(self) -> list[lk.SamplingParams]:
+        setting = self._rows.setting
+        return [
             lk.SamplingParams(
                 temperature=setting.temperature,
                 top_k=setting.top_k,
@@ -30,39 +32,50 @@ class Routes:
                 repetition_penalty=setting.repetition,
                 presence_penalty=setting.presence,
                 frequency_penalty=setting.frequency,
+                penalty_window=setting.window,
                 seed=row,
             )
-            for row in range(len(rows.logits))
+            for row in range(len(self._rows.logits))
         ]
 
-    def setups(self) -> dict[str, Callable[[Workload], Route]]:
+    @functools.cached_property
+    def _sampler(self) -> lk.Sampler:
+        logits, softcap = self._rows.logits, self._rows.setting.softcap
+        return lk.Sampler(logits.shape[1], len(logits), logits.device.type, softcap)
+
+    def restart(self) -> lk.Sampler:
+        """Returns the sampler, with each slot as its row began."""
+        self._sampler.start(list(range(len(self.params))), self.params, output=self._history)
+        return self._sampler
+
+    def setups(self) -> dict[str, Setup]:
         if self._rows.setting.penalized:
-            return {STEP: self._step}
-        return {STEP: self._step, SAMPLE: self._sample}
+            return {STEP: self.step}
+        return {STEP: self.step, SAMPLE: self._sample}
 
-    def _start(self) -> None:
-        self._sampler.start(list(range(len(self._params))), self._params, output=self._history)
-
-    def _step(self, work: Workload) -> Route:
-        if self._sampler is None:
-            count, vocab_size = self._rows.logits.shape
-            self._sampler = lk.Sampler(vocab_size, count, device=self._rows.logits.device.type)
-            self._start()
-        step = self._sampler.step
-        logits, slots = _arrays(work.logits), _row_numbers(work)
-        outs = [_spoil(step(x, s, record=False)) for x, s in zip(logits, slots, strict=True)]
+    def step(self, work: Workload) -> Route:
+        step, setting = self.restart().step, work.rows.setting
+        if setting.top_logprobs:
+            step = functools.partial(
+                step,
+                logprobs=True,
+                top_logprobs=setting.top_logprobs,
+                logprobs_mode=setting.logprobs_mode,
+            )
+        logits, slots = arrays(work.logits), row_numbers(work)
+        outs = [spoil(step(x, s, record=False)) for x, s in zip(logits, slots, strict=True)]
         route = Route(lambda n: step(logits[n], slots[n], out=outs[n]))
-        if self._rows.setting.penalized:
-            route.restart = self._start
+        if setting.penalized:
+            route.restart = self.restart
         return route
 
     def _sample(self, work: Workload) -> Route:
         setting = work.rows.setting
         t, k, p = setting.temperature, setting.top_k, setting.top_p
-        logits, positions = _arrays(work.logits), _row_numbers(work)
+        logits, positions = arrays(work.logits), row_numbers(work)
         # Repeated noise would teach a CPU's branch predictor the race. A graph needs an array.
         counter = None if work.rows.logits.is_cuda else itertools.count()
-        outs = [_spoil(lk.sample(x, temperature=0)) for x in logits]
+        outs = [spoil(lk.sample(x, temperature=0)) for x in logits]
         return Route(
             lambda n: lk.sample(
                 logits[n],
@@ -76,27 +89,13 @@ class Routes:
         )
 
 
-def check(rows: Rows, results: Sequence[Any]) -> None:
-    """Checks the results of a workload's calls: ours exactly, and a rival's up to ties."""
-    if isinstance(results[0], torch.Tensor):
-        rows.check(torch.cat([tokens.flatten() for tokens in results]), exact=False)
-        return
-    status = torch.cat([torch.as_tensor(result.status) for result in results])
-    if status.any():
-        raise AssertionError(f"expected only status 0, got {status.unique().tolist()}")
-    rows.check(torch.cat([torch.as_tensor(result.tokens) for result in results]), exact=True)
-
-
-def _spoil(result: Any) -> Any:
-    # A call that wrote nothing would otherwise pass the check.
-    result.tokens[...] = -1
+def spoil(result: Any, field: str = "tokens") -> Any:
+    """A call that wrote nothing into `result` would otherwise pass the check."""
+    getattr(result, field)[...] = -1
     return result
 
 
-def _arrays(tensors: list[torch.Tensor]) -> list[Any]:
-    return [tensor if tensor.is_cuda else tensor.numpy() for tensor in tensors]
-
-
-def _row_numbers(work: Workload) -> list[Any]:
+def row_numbers(work: Workload, stride: int = 1) -> list[Any]:
     logits = work.rows.logits
-    return _arrays(work.split(torch.arange(len(logits), dtype=torch.int32, device=logits.device)))
+    numbers = torch.arange(0, len(logits), stride, dtype=torch.int32, device=logits.device)
+    return arrays(work.split(numbers))

@@ -1,4 +1,4 @@
-"""Finds, by a full sort, the tokens that a setting may draw."""
+"""What each call should give, in plain PyTorch."""
 
 import torch
 
@@ -21,13 +21,40 @@ def penalize(logits: torch.Tensor, counts: torch.Tensor, setting: Setting) -> to
     return torch.where(counts > 0, repeated - setting.presence - setting.frequency * counts, x)
 
 
-def support(
-    logits: torch.Tensor, history: torch.Tensor, setting: Setting, exact: bool
+def before_temperature(
+    logits: torch.Tensor, history: torch.Tensor, setting: Setting
 ) -> torch.Tensor:
-    """A bool [rows, V]. Unless `exact`, it admits any way of breaking ties, and rougher sums."""
     values = logits.float()
-    if setting.penalized:
-        values = penalize(values, token_counts(history, values.shape[1]), setting)
+    if setting.softcap:
+        values = setting.softcap * (values / setting.softcap).tanh()
+    if not setting.penalized:
+        return values
+    seen = history[:, -setting.window :] if setting.window else history
+    return penalize(values, token_counts(seen, values.shape[1]), setting)
+
+
+def apply_mask(values: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+    """The vocabulary must fill the mask's words."""
+    bits = mask[:, :, None] >> torch.arange(32, dtype=mask.dtype, device=mask.device)
+    return values.masked_fill(bits.flatten(1) & 1 == 0, -torch.inf)
+
+
+def score(logits: torch.Tensor, targets: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    """Each target's logprob and rank, and each row's entropy and log-sum-exp."""
+    x, targets = logits.float(), targets[:, None]
+    own, peak = x.gather(1, targets), x.amax(-1, keepdim=True)
+    ahead = (x > own) | ((x == own) & (torch.arange(x.shape[1], device=x.device) < targets))
+    weights = (x - peak).exp()
+    mass = weights.sum(-1)
+    total = peak[:, 0] + mass.log()
+    return own[:, 0] - total, 1 + ahead.sum(-1), total - (weights * x).sum(-1) / mass, total
+
+
+def support(values: torch.Tensor, setting: Setting, exact: bool) -> torch.Tensor:
+    """The tokens that may be drawn, found by a full sort of the values before the temperature.
+
+    A bool [rows, V]. Unless `exact`, it admits any way of breaking ties, and rougher sums.
+    """
     ordered, ids = values.sort(dim=-1, descending=True, stable=True)
     keep = torch.ones_like(ordered, dtype=torch.bool)
     if top_k := 1 if setting.temperature == 0 else setting.top_k:

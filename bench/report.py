@@ -1,9 +1,10 @@
 """Formats the results, and writes them into their section of a Markdown page."""
 
 import datetime
+import math
 import platform
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -81,6 +82,18 @@ def excess(times: Times, name: str, base: str) -> float | None:
     return value - unit if value and unit else None
 
 
+def fastest(times: Times, names: Iterable[str]) -> str:
+    return min(names, key=lambda name: times[name] or math.inf, default="")
+
+
+def best_rival(times: Times, column: str, names: Iterable[str], ours: str) -> dict[str, str]:
+    best = fastest(times, names)
+    return {
+        column: versus(times, best, ours),
+        "Its best route": best if times.get(best) else ABSENT,
+    }
+
+
 def versus(times: Times, rival: str, ours: str) -> str:
     """The rival's time and its multiple of ours, in bold where ours loses."""
     multiple = ratio(times, rival, ours)
@@ -94,4 +107,4 @@ def against_bar(value: float | None, bar: float | None) -> dict[str, str]:
     if bar is None:
         return {"Bar": ABSENT, "Met": ABSENT}
     met = "unknown" if value is None else "yes" if value <= bar else "**no**"
-    return {"Bar": f"{bar:g}", "Met": met}
+    return {"Bar": f"{float(f'{bar:.3g}'):,g}", "Met": met}

@@ -6,20 +6,21 @@ from typing import Any
 
 import torch
 
-from bench import reference
+from bench import checks, rival_torch
+from bench.call_cases import POSITIONS
 from bench.cases import Setting
-from bench.inputs import Workload
+from bench.inputs import Setup, Workload
+from bench.rival_torch import Stage
 from bench.timing import Route
 
 CAKE = "cake_sampling"
-
-_Stage = Callable[[int], torch.Tensor]  # From a call's number to its logits or probabilities.
+TOPS: rival_torch.Tops = {"FlashInfer's top_k": lambda x, n: _flashinfer().top_k(x, n)}
 
 # From this batch on, a separate cast costs enough for a fused softmax to be worth compiling.
 _COMPILED_SOFTMAX_FROM = 64
 
 
-def setups(setting: Setting, batch: int) -> dict[str, Callable[[Workload], Route]]:
+def setups(setting: Setting, batch: int) -> dict[str, Setup]:
     """Every route for the setting, by name."""
     if setting.temperature == 0:
         return {"torch.argmax": _argmax, "top_k": _top_1}
@@ -31,13 +32,57 @@ def setups(setting: Setting, batch: int) -> dict[str, Callable[[Workload], Route
         routes, draws = {}, {"top_p_sampling_from_probs": _top_p}
     else:
         routes, draws = {"sampling_from_logits": _from_logits}, {"sampling_from_probs": _plain}
-    softmaxes = {"softmax": _own_softmax}
-    if batch >= _COMPILED_SOFTMAX_FROM and not setting.penalized:
-        softmaxes["compiled softmax"] = _compiled_softmax
-    for first, softmax in softmaxes.items():
+    for first, softmax in _softmaxes(setting, batch).items():
         for second, draw in draws.items():
             routes[f"{first}, {second}"] = functools.partial(_from_probs, softmax, draw)
     return routes
+
+
+def call_setups(call: str, setting: Setting, batch: int) -> dict[str, Setup]:
+    """Every route for one of the other calls, by name."""
+    if call not in ("probs", "verify-q") or setting.temperature == 0:
+        return {}
+    stages = ["top_k_renorm_probs"] * bool(setting.top_k) + ["top_p_renorm_probs"] * (
+        setting.top_p < 1
+    )
+    route, last = (_probs, []) if call == "probs" else (_verify, ["chain_speculative_sampling"])
+    return {
+        "FlashInfer: " + ", ".join([first, *stages, *last]): functools.partial(route, softmax)
+        for first, softmax in _softmaxes(setting, batch).items()
+    }
+
+
+def _softmaxes(setting: Setting, batch: int) -> dict[str, Callable[[Workload], Stage]]:
+    softmaxes = {"softmax": _own_softmax}
+    if batch >= _COMPILED_SOFTMAX_FROM and not setting.penalized:
+        softmaxes["compiled softmax"] = rival_torch.softmax
+    return softmaxes
+
+
+def _probs(softmax: Callable[[Workload], Stage], work: Workload) -> Route:
+    sampling, setting, unfiltered = _flashinfer().sampling, work.rows.setting, softmax(work)
+
+    def call(n: int) -> torch.Tensor:
+        probs = unfiltered(n)
+        if setting.top_k:
+            probs = sampling.top_k_renorm_probs(probs, setting.top_k)
+        return sampling.top_p_renorm_probs(probs, setting.top_p) if setting.top_p < 1 else probs
+
+    return Route(call, check=functools.partial(checks.probs, work))
+
+
+def _verify(softmax: Callable[[Workload], Stage], work: Workload) -> Route:
+    """Its penalties leave the drafts out."""
+    chain, probs = _flashinfer().sampling.chain_speculative_sampling, _probs(softmax, work).call
+    drafts, draft_probs = map(work.split, work.rows.drafted)
+    # It adds to these two, and would otherwise clear new ones on each call.
+    counts = [torch.zeros_like(drafts[0][:, 0]) for _ in range(2)]
+
+    def call(n: int) -> torch.Tensor:
+        target = probs(n).unflatten(0, (-1, POSITIONS))
+        return chain(draft_probs[n], drafts[n], target, *counts, **_noise(n))[0]
+
+    return Route(call, check=functools.partial(checks.speculated, work))
 
 
 def _argmax(work: Workload) -> Route:
@@ -49,7 +94,7 @@ def _top_1(work: Workload) -> Route:
 
 
 def _from_logits(work: Workload) -> Route:
-    sampling, setting, scaled = _flashinfer().sampling, work.rows.setting, _scaled(work)
+    sampling, setting, scaled = _flashinfer().sampling, work.rows.setting, rival_torch.scaled(work)
     if not setting.top_k:
         return Route(lambda n: sampling.sampling_from_logits(scaled(n), **_noise(n)))
     filters = setting.top_k, setting.top_p
@@ -72,7 +117,7 @@ def _top_k_first(work: Workload) -> Route:
 
 
 def _from_probs(
-    softmax: Callable[[Workload], _Stage], draw: Callable[..., torch.Tensor], work: Workload
+    softmax: Callable[[Workload], Stage], draw: Callable[..., torch.Tensor], work: Workload
 ) -> Route:
     probs = softmax(work)
     return Route(lambda n: draw(probs(n), work.rows.setting, n))
@@ -103,70 +148,16 @@ def _noise(n: int) -> dict[str, Any]:
     return {"deterministic": False, "seed": 1, "offset": n << 28}
 
 
-def _own_softmax(work: Workload) -> _Stage:
+def _own_softmax(work: Workload) -> Stage:
     softmax = _flashinfer().sampling.softmax
     logits, temperature = _softmax_input(work)
     return lambda n: softmax(logits(n), temperature)
 
 
-def _softmax_input(work: Workload) -> tuple[_Stage, float | None]:
+def _softmax_input(work: Workload) -> tuple[Stage, float | None]:
     if work.rows.setting.penalized:
-        return _scaled(work), None
+        return rival_torch.scaled(work), None
     return work.logits.__getitem__, work.rows.setting.temperature
-
-
-def _compiled_softmax(work: Workload) -> _Stage:
-    softmax, factor = _compile(_scale_and_softmax), _inverse_temperature(work)
-    return lambda n: softmax(work.logits[n], factor)
-
-
-def _scaled(work: Workload) -> _Stage:
-    """One compiled kernel for the cast, any penalties and the temperature."""
-    rows, logits, factor = work.rows, _any_batch(work.logits), _inverse_temperature(work)
-    if not rows.setting.penalized:
-        scale = _compile(_scale)
-        return lambda n: scale(logits[n], factor)
-    dense = reference.token_counts(rows.history, rows.logits.shape[1]).to(torch.int16)
-    counts, penalize = _any_batch(work.split(dense)), _compile(_penalize_and_scale)
-    return lambda n: penalize(logits[n], counts[n], rows.setting, factor)
-
-
-def _scale(logits: torch.Tensor, factor: torch.Tensor) -> torch.Tensor:
-    return logits.float() * factor
-
-
-def _scale_and_softmax(logits: torch.Tensor, factor: torch.Tensor) -> torch.Tensor:
-    return _scale(logits, factor).softmax(-1)
-
-
-def _penalize_and_scale(
-    logits: torch.Tensor, counts: torch.Tensor, setting: Setting, factor: torch.Tensor
-) -> torch.Tensor:
-    return reference.penalize(logits, counts, setting) * factor
-
-
-def _inverse_temperature(work: Workload) -> torch.Tensor:
-    # A tensor, since each Python number would be compiled anew.
-    return torch.full((1,), 1 / work.rows.setting.temperature, device=work.rows.logits.device)
-
-
-def _any_batch(batches: list[torch.Tensor]) -> list[torch.Tensor]:
-    """Aliases that share one compiled kernel among all batch sizes above 1."""
-    aliases = [batch.detach() for batch in batches]
-    for alias in aliases:
-        if len(alias) > 1:
-            torch._dynamo.mark_dynamic(alias, 0)
-    return aliases
-
-
-@functools.cache
-def _compile(function: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
-    import torch._inductor.config
-
-    torch._dynamo.config.recompile_limit = 64
-    # Starting a pool of workers takes longer than these few kernels do.
-    torch._inductor.config.compile_threads = 1
-    return torch.compile(function, dynamic=False, fullgraph=True)
 
 
 @functools.cache

@@ -2,9 +2,10 @@
 
 import torch
 
-from bench import reference
-from bench.inputs import Workload
-from bench.timing import Route
+from bench import reference, report, rival_torch
+from bench.cases import Setting
+from bench.inputs import Setup, Workload
+from bench.timing import Route, Times
 
 NAME = "transformers"
 
@@ -12,7 +13,15 @@ NAME = "transformers"
 _MAX_CALLS = 8
 
 
-def route(work: Workload) -> Route:
+def setups(setting: Setting, tops: rival_torch.Tops) -> dict[str, Setup]:
+    return rival_torch.with_logprobs({NAME: _route}, setting, tops)
+
+
+def fastest(times: Times) -> str:
+    return report.fastest(times, [name for name in times if name.startswith(NAME)])
+
+
+def _route(work: Workload) -> Route:
     from transformers.generation import logits_process as stages
 
     rows, setting, logits = work.rows, work.rows.setting, work.logits

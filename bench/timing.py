@@ -15,11 +15,13 @@ _MIN_ROUNDS = 3
 
 @dataclass
 class Route:
-    """One way from logits to tokens."""
+    """One way to do a workload's calls."""
 
-    call: Callable[[int], Any]  # Makes the workload's n-th call; returns tokens or an lk.Sampled.
-    restart: Callable[[], object] = lambda: None  # Forgets the tokens that the calls recorded.
+    call: Callable[[int], Any]  # Makes the workload's n-th call, and returns its result.
+    restart: Callable[[], object] = lambda: None  # Undoes what the calls changed.
     max_calls: int | None = None  # In one graph.
+    check: Callable[[list[Any]], object] | None = None  # Of the results, unless they are draws.
+    once: bool = False  # Whether each run through the calls needs a restart.
 
 
 def race(setups: Mapping[str, Callable[[], Timer]], rounds: int, seconds: float) -> Times:

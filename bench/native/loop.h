@@ -20,6 +20,13 @@ struct Job {
   float repetition;
   float presence;
   float frequency;
+  float softcap;             ///< 0 is none.
+  std::int32_t window;       ///< 0 is none.
+  std::int32_t top_count;    ///< 0 asks for no logprobs at all.
+  std::int32_t processed;    ///< Whether the logprobs are, rather than raw.
+  float* logprobs;           ///< [rows]
+  std::int32_t* top_tokens;  ///< [rows, top_count]
+  float* top_logprobs;       ///< [rows, top_count]
 
   [[nodiscard]] const float* logits_of(std::int64_t row) const { return logits + row * vocab_size; }
   [[nodiscard]] const std::int32_t* history_of(std::int64_t row) const {
