@@ -19,23 +19,43 @@ class Cpu:
     def floats(self, values):
         return self.array(values, np.float32)
 
+    def host(self, array):
+        """A NumPy copy."""
+        return np.array(array)
+
     def laid_out(self, values, layout):
-        """A 2-D array with other strides; whatever lies between its elements is poison."""
-        rows, width = values.shape
+        """An array with other strides; whatever lies between its elements is poison.
+
+        Except when dense or reversed, the rows of a 3-D one are not evenly spaced.
+        """
+        *rows, width = values.shape
         if layout == "dense":
             return self.array(values)
         if layout == "transposed":
-            return self.array(np.ascontiguousarray(values.T)).T
+            return self.array(values.swapaxes(0, -1).copy()).swapaxes(0, -1)
         if layout == "reversed" and self.device == "cpu":  # PyTorch has no negative strides.
-            return self.array(values[::-1, ::-1].copy())[::-1, ::-1]
+            return np.flip(np.flip(values).copy())
         columns = {
             "unaligned": slice(1, width + 1),
             "every_other": slice(0, 2 * width, 2),
         }.get(layout, slice(0, width))
         poison = 0 if values.dtype.kind == "i" else np.nan
-        storage = np.full((rows, (columns.stop + 64) // 64 * 64), poison, values.dtype)
-        storage[:, columns] = values
-        return self.array(storage)[:, columns]
+        shape = [*rows[:1], *(count + 1 for count in rows[1:]), (columns.stop + 64) // 64 * 64]
+        storage = np.full(shape, poison, values.dtype)
+        used = (*(slice(count) for count in rows), columns)
+        storage[used] = values
+        return self.array(storage)[used]
+
+    def storage(self, view):
+        return view if view.base is None else view.base
+
+    def poison_is_intact(self, view):
+        """Whether nothing was written between the floats of an array from `laid_out`."""
+        around, inside = (
+            np.count_nonzero(~np.isnan(self.host(array).astype(np.float32)))
+            for array in (self.storage(view), view)
+        )
+        return around == inside
 
     def sampler(self, vocab_size, max_slots=1, **options):
         return lk.Sampler(vocab_size, max_slots, self.device, **options)
@@ -65,12 +85,22 @@ class Cuda(Cpu):
             return torch.from_numpy(values.view(np.int16)).cuda().view(torch.bfloat16)
         return torch.from_numpy(values).cuda()
 
+    def host(self, array):
+        import torch
+
+        if array.dtype == torch.bfloat16:
+            return self.host(array.view(torch.int16)).view(BF16)
+        return array.cpu().numpy().copy()
+
+    def storage(self, view):
+        return view if view._base is None else view._base
+
 
 def pack_mask(allowed):
-    """The int32 bitmask of a boolean [rows, V]. Bits past V are set, and must be ignored."""
+    """The int32 bitmask of a boolean [..., V]. Bits past V are set, and must be ignored."""
     allowed = np.asarray(allowed, bool)
-    padded = np.pad(allowed, [(0, 0), (0, -allowed.shape[1] % 32)], constant_values=True)
-    return np.packbits(padded, axis=1, bitorder="little").view(np.int32)
+    spare = np.ones((*allowed.shape[:-1], -allowed.shape[-1] % 32), bool)
+    return np.packbits(np.concatenate([allowed, spare], -1), -1, "little").view(np.int32)
 
 
 def peaked_rows(rng, rows, width):

@@ -1,6 +1,6 @@
 """Sampling as the docs define it: float64, a full sort, and a time for every token."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -25,11 +25,14 @@ def derive_seed(seed, index):
     return int(y) << 32 | int(x) if index else seed % 2**64
 
 
+def uniform(word):
+    return np.minimum((word + 0.5) / 2**32, 1 - 2**-24)
+
+
 def race_times(seed, position, tokens):
     def node(level, ids, size):
         x, y, _, _ = philox((ids, level, position & WORD, position >> 32), seed % 2**64)
-        uniform = np.minimum((x + 0.5) / 2**32, 1 - 2**-24)
-        return -np.log1p(-uniform) / size, ids * size + (y % size).astype(np.int64)
+        return -np.log1p(-uniform(x)) / size, ids * size + (y % size).astype(np.int64)
 
     tile_time, tile_first = node(0, tokens // 256, 256)
     group_delay, group_first = node(1, tokens // 8, 8)
@@ -44,6 +47,13 @@ def single(value):
     return float(np.float32(value))
 
 
+def status_of(x):
+    """What becomes of a row with these values after stage 6."""
+    if np.any(np.isnan(x) | (x == np.inf)):
+        return lk.Status.INVALID_LOGITS
+    return lk.Status.NO_CANDIDATE if np.all(x == -np.inf) else lk.Status.OK
+
+
 @dataclass
 class Sequence:
     """A plain model of a slot."""
@@ -53,6 +63,21 @@ class Sequence:
     prompt: list = field(default_factory=list)
     output: list = field(default_factory=list)
     first_position: int = 0
+
+    @property
+    def position(self):
+        return self.first_position + len(self.output)
+
+    def after(self, tokens):
+        """A copy that has recorded these too."""
+        return replace(self, output=[*self.output, *tokens])
+
+    def counts(self, width):
+        """How often the penalties see each token: in the prompt, and in the output."""
+        history = np.array(self.prompt + self.output, int)
+        first = max(0, len(history) - (self.params.penalty_window or len(history)))
+        parts = history[first : len(self.prompt)], history[max(first, len(self.prompt)) :]
+        return [np.bincount(part, minlength=width) for part in parts]
 
     def values(self, logits, softcap=None, bias=None, allowed=None):
         """Stages 2 to 6."""
@@ -70,8 +95,7 @@ class Sequence:
                 banned |= added == -np.inf
                 finite &= np.isfinite(added)
                 x += added
-        in_prompt = np.bincount(np.array(self.prompt, int), minlength=len(x))
-        in_output = np.bincount(np.array(self.output, int), minlength=len(x))
+        in_prompt, in_output = self.counts(len(x))
         r = single(p.repetition_penalty)
         x = np.where(in_prompt + in_output > 0, np.where(x > 0, x / r, x * r), x)
         count = in_output + in_prompt * p.penalize_prompt
@@ -99,23 +123,20 @@ class Sequence:
         keep[0] = True
         return order[keep], log_weights[keep]
 
-    def probabilities(self, x):
-        tokens, log_weights = self.kept(x)
+    def probabilities(self, x, looseness=0.0):
+        tokens, log_weights = self.kept(x, looseness)
         result = np.zeros(len(x))
         result[tokens] = np.exp(log_weights) / np.exp(log_weights).sum()
         return result
 
     def scores(self, x, looseness=0.0):
         tokens, log_weights = self.kept(x, looseness)
-        position = self.first_position + len(self.output)
-        return tokens, log_weights - np.log(race_times(self.seed, position, tokens))
+        return tokens, log_weights - np.log(race_times(self.seed, self.position, tokens))
 
     def draw(self, x):
         """(token, status)"""
-        if np.any(np.isnan(x) | (x == np.inf)):
-            return -1, lk.Status.INVALID_LOGITS
-        if np.all(x == -np.inf):
-            return -1, lk.Status.NO_CANDIDATE
+        if status := status_of(x):
+            return -1, status
         tokens, scores = self.scores(x)
         return int(tokens[np.argmax(scores)]), lk.Status.OK
 
@@ -151,5 +172,8 @@ class Judge:
         if token != expected:
             assert 0 <= token < len(x), sequence.params
             assert sequence.is_near_tie(x, logits, token, expected), (token, expected, sequence)
-            self.near_ties += 1
-            assert self.near_ties <= 1 + self.rows // 200
+            self.count_near_tie()
+
+    def count_near_tie(self):
+        self.near_ties += 1
+        assert self.near_ties <= 1 + self.rows // 200

@@ -17,6 +17,15 @@ ROW_KINDS = [
 ]
 
 
+# Vocabulary and batch sizes. A GPU has another kernel for batches of over 140 rows.
+SIZES = [(1, 4), (2, 5), (7, 8), (33, 8), (257, 8), (1000, 150), (4099, 7), (50257, 3), (128256, 2)]
+
+
+def rounds(width, rows):
+    """How many random batches of this size a test can afford."""
+    return 8 if width * rows < 10_000 else 4 if width * rows < 100_000 else 2
+
+
 def pick(rng, *options):
     return options[rng.integers(len(options))]
 
@@ -37,6 +46,22 @@ def random_row(rng, width, kind=None):
     if kind == "holes":
         row[rng.random(width) < pick(rng, 0.5, 0.99)] = pick(rng, -np.inf, -6e4)
     return row
+
+
+def similar_rows(rng, rows, count):
+    """[B, count, V]: each row with a fifth of its values shuffled, so that tokens recur."""
+    result = np.repeat(np.asarray(rows)[:, None], count, axis=1)
+    for row in result.reshape(-1, result.shape[-1]):
+        moved = rng.random(len(row)) < 0.2
+        row[moved] = rng.permutation(row[moved])
+    return result
+
+
+def random_drafts(rng, rows, count):
+    """[B, count], with repeats. Some end early, and what follows their -1 must be ignored."""
+    drafts = np.array([rng.choice(random_tokens(rng, row, 1 + count // 2), count) for row in rows])
+    drafts[rng.random(drafts.shape) < 0.4 / (count + 1)] = -1
+    return drafts
 
 
 def random_filters(rng, width):
@@ -63,6 +88,7 @@ def random_params(rng, row):
         presence_penalty=pick(rng, 0.0, 0.0, 0.31, -0.47),
         frequency_penalty=pick(rng, 0.0, 0.0, 0.29, -0.013),
         penalize_prompt=pick(rng, False, True),
+        penalty_window=pick(rng, None, None, None, None, 1, 3, 50, 1000, 4096),
         min_tokens=pick(rng, 0, 1, 5, 10**6),
         stop_token_ids=random_tokens(rng, row, pick(rng, 0, 1, 7)),
         logit_bias={token: pick(rng, -np.inf, rng.normal(0, 3)) for token in biased},

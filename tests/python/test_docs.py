@@ -13,6 +13,10 @@ ROOT = Path(__file__).parents[2]
     [
         "README.md",
         "docs/sampling.md",
+        "docs/logprobs.md",
+        "docs/processing.md",
+        "docs/beams.md",
+        "docs/speculation.md",
         pytest.param("docs/transformers.md", marks=pytest.mark.model),
     ],
 )

@@ -20,6 +20,8 @@ BAD_FILTERS = [
         *[("repetition_penalty", value, ValueError) for value in (0, -1, NAN, INF)],
         ("presence_penalty", NAN, ValueError),
         ("frequency_penalty", -INF, ValueError),
+        *[("penalty_window", value, ValueError) for value in (0, -1, 4097, 2**32 + 1)],
+        ("penalty_window", 1.5, TypeError),
         ("min_tokens", -1, ValueError),
         ("logit_bias", {1: INF}, ValueError),
         ("logit_bias", {1: NAN}, ValueError),

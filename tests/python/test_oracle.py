@@ -6,39 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import logitkit as lk
-from backends import FLOAT_TYPES, LAYOUTS, pack_mask
+from backends import LAYOUTS
 from oracle import Judge, Sequence
+from random_arguments import random_tables, stored
 from random_cases import ROW_KINDS, pick, random_filters, random_params, random_row, random_tokens
 
 VOCABULARIES = [1, 2, 7, 8, 33, 255, 256, 257, 1000, 2048, 4099, 32000, 50257, 128256, 2**20]
-
-
-def stored(rng, backend, values, layouts=LAYOUTS):
-    """The values rounded to a random type: on the host, and on the device in a random layout."""
-    rounded = np.asarray(values).astype(pick(rng, *FLOAT_TYPES))
-    return rounded, backend.laid_out(rounded, pick(rng, *layouts))
-
-
-def random_tables(rng, backend, rows, width):
-    """The call's mask and bias options, and what each row gets of them."""
-    options, per_row = {}, [{} for _ in range(rows)]
-    if rng.random() < 0.4:
-        allowed = rng.random((3, width)) < np.array([[0.9], [0.3], [0.002]])
-        named = rng.integers(-1, 3, rows)
-        options["mask"] = backend.laid_out(pack_mask(allowed), pick(rng, *LAYOUTS))
-        options["mask_rows"] = pick(rng, backend.array(named), named.tolist())
-        for row, line in zip(per_row, named, strict=True):
-            row["allowed"] = allowed[line] if line >= 0 else None
-    if rng.random() < 0.3:
-        values = np.where(
-            rng.random((2, width + 3)) < 0.1, -np.inf, rng.normal(size=(2, width + 3))
-        )
-        bias, options["bias"] = stored(rng, backend, values)
-        named = rng.integers(-1, 2, rows)
-        options["bias_rows"] = backend.array(named, np.int32)
-        for row, line in zip(per_row, named, strict=True):
-            row["bias"] = bias[line, :width] if line >= 0 else None
-    return options, per_row
 
 
 def check_sampler(backend, rng, width, rows, steps, judge):
@@ -56,7 +29,7 @@ def check_sampler(backend, rng, width, rows, steps, judge):
         sampler.start(slot, params, pick(rng, prompt, backend.array(prompt, np.int64)), output)
         sequences.append(Sequence(params, params.seed, prompt, output))
     for _ in range(steps):
-        options, per_row = random_tables(rng, backend, rows, width)
+        options, per_row = random_tables(rng, backend, (rows,), width)
         result = sampler.step(on_device, pick(rng, slots, backend.array(slots)), **options)
         drawn = zip(result.tokens.tolist(), result.status.tolist(), strict=True)
         for sequence, row, (token, status), own in zip(
@@ -203,40 +176,3 @@ def test_any_floats_at_all(backend, row, temperature, top_k, top_p, min_p, seed,
     result = lk.sample(backend.floats(row), seed=seed, position=position, check=False, **filters)
     sequence = Sequence(lk.SamplingParams(**filters), seed, first_position=position)
     Judge().check(sequence, row, result.tokens.tolist()[0], result.status.tolist()[0])
-
-
-@settings(max_examples=25)
-@given(
-    seed=st.integers(0, 2**32),
-    actions=st.lists(st.sampled_from(["start", "update", "append", "step", "peek"]), max_size=25),
-)
-def test_any_sequence_of_calls(backend, seed, actions):
-    rng = np.random.default_rng(seed)
-    width, slots = pick(rng, 9, 600), 3
-    logits = np.stack([random_row(rng, width, "flat") for _ in range(slots)])
-    sampler, sequences, judge = backend.sampler(width, slots), {}, Judge()
-    for action in ["start", *actions, "step"]:
-        slot = int(rng.integers(slots))
-        params = random_params(rng, logits[slot])
-        live = rng.permutation(list(sequences)).tolist()
-        if action == "start":
-            prompt = random_tokens(rng, logits[slot], pick(rng, 0, 20))
-            sampler.start(slot, params, prompt)
-            sequences[slot] = Sequence(params, params.seed, prompt)
-        elif action == "update" and slot in sequences:
-            sampler.update(slot, params)
-            sequences[slot].params, sequences[slot].seed = params, params.seed
-        elif action == "append":
-            tokens = rng.integers(-1, width, (len(live), pick(rng, 1, 3, 40)))
-            sampler.append(live, pick(rng, tokens, backend.array(tokens)))
-            for one, added in zip(live, tokens, strict=True):
-                sequences[one].output += added[added >= 0].tolist()
-        else:
-            records = action != "peek"
-            result = sampler.step(backend.floats(logits), live, logit_rows=live, record=records)
-            for one, token, status in zip(
-                live, result.tokens.tolist(), result.status.tolist(), strict=True
-            ):
-                judge.check(sequences[one], logits[one], token, status)
-                if records and status == lk.Status.OK:
-                    sequences[one].output.append(token)

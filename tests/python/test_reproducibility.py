@@ -91,7 +91,11 @@ def test_batch_order_slot_and_threads_change_nothing(backend, restore_threads):
 
     def decode(batch):
         slots = rng.permutation(requests)[: len(batch)].tolist()
-        shuffled = [rng.permutation(np.array(prompts[index], int)) for index in batch]
+        # Only a window makes the order of a prompt matter.
+        shuffled = [
+            prompts[at] if params[at].penalty_window else rng.permutation(prompts[at]).tolist()
+            for at in batch
+        ]
         sampler.start(slots, [params[index] for index in batch], shuffled)
         steps = [sampler.step(logits, slots, logit_rows=batch % 12).tokens for _ in range(3)]
         return np.array([tokens.tolist() for tokens in steps]).T

@@ -127,6 +127,6 @@ def test_one_bias_serves_every_row(backend):
 
 def test_memory_is_about_twelve_bytes_a_token(backend):
     sampler = backend.sampler(128_256, 5)
-    assert 12 * 128_256 * 5 < sampler.nbytes < 12.2 * 128_256 * 5
+    assert 12 * 128_256 * 5 < sampler.nbytes < (12.2 * 128_256 + 24 * 1024) * 5
     assert (sampler.vocab_size, sampler.max_slots) == (128_256, 5)
     assert sampler.device.startswith(backend.device)
