@@ -34,7 +34,9 @@ struct Argument {
 
   [[nodiscard]] std::int64_t integer() const {
     int overflow = 0;
-    const std::int64_t result = PyLong_AsLongLongAndOverflow(index().ptr(), &overflow);
+    const std::int64_t result = PyLong_CheckExact(value.ptr())
+                                    ? PyLong_AsLongLongAndOverflow(value.ptr(), &overflow)
+                                    : PyLong_AsLongLongAndOverflow(index().ptr(), &overflow);
     if (overflow != 0) fail(Error::Kind::kValue, "must fit in 64 bits, got a larger integer");
     return result;
   }
@@ -52,6 +54,21 @@ struct Argument {
     const int truth = PyObject_IsTrue(value.ptr());
     if (truth < 0 || PyNumber_Check(value.ptr()) == 0) fail_type("True or False");
     return truth != 0;
+  }
+
+  /// The place among `names` of a string.
+  [[nodiscard]] int choice(std::initializer_list<const char*> names) const {
+    int place = 0;
+    for (const char* option : names) {
+      if (PyUnicode_Check(value.ptr()) &&
+          PyUnicode_CompareWithASCIIString(value.ptr(), option) == 0)
+        return place;
+      ++place;
+    }
+    std::string listed;
+    for (const char* option : names)
+      listed += std::string(listed.empty() ? "'" : ", '") + option + "'";
+    fail(Error::Kind::kValue, "must be one of " + listed + ", got " + nb::repr(value).c_str());
   }
 
   /// `read(*this)`, unless the value is None.

@@ -139,29 +139,31 @@ View Arrays::read(const Argument& argument, Items items) {
   return copy_of(argument, items);
 }
 
-View Arrays::indices(const Argument& argument) {
-  const View view = read(argument, Items::kIntegers);
+View Arrays::indices(const Argument& argument, Items items) {
+  const View view = read(argument, items);
   return view.rank() == 0 ? View(view.data, view.dtype, {1}, view.device) : view;
 }
 
-std::optional<View> Arrays::optional_indices(const Argument& argument) {
-  return argument.is_none() ? std::nullopt : std::optional(indices(argument));
+std::optional<View> Arrays::optional_indices(const Argument& argument, Items items) {
+  return argument.is_none() ? std::nullopt : std::optional(indices(argument, items));
 }
 
 View Arrays::floats(const Argument& argument) {
   const View wide = read(argument, Items::kReals);
   if (wide.dtype != DType::kFloat64 || wide.device.is_cuda()) return wide;
-  if (wide.rank() < 1 || wide.rank() > 2) {
+  if (wide.rank() < 1 || wide.rank() > 3) {
     argument.fail(Error::Kind::kValue,
-                  "must have rank 1 or 2, got rank " + std::to_string(wide.rank()));
+                  "must have rank 1 to 3, got rank " + std::to_string(wide.rank()));
   }
   const int last = wide.rank() - 1;
-  const std::int64_t rows = last == 0 ? 1 : wide.shape[0];
+  const std::int64_t inner = last == 2 ? wide.shape[1] : 1;
+  const std::int64_t rows = last == 0 ? 1 : wide.shape[0] * inner;
   std::vector<float>& narrow = floats_.emplace_front();
   narrow.reserve(rows * wide.shape[last]);
   for (std::int64_t row = 0; row < rows; ++row) {
+    const std::int64_t first = row / inner * wide.strides[0] + row % inner * wide.strides[1];
     for (std::int64_t column = 0; column < wide.shape[last]; ++column) {
-      const std::int64_t index = row * wide.strides[0] + column * wide.strides[last];
+      const std::int64_t index = first + column * wide.strides[last];
       double value = 0;
       std::memcpy(&value, static_cast<const std::byte*>(wide.data) + index * 8, sizeof(value));
       constexpr double kMax = std::numeric_limits<float>::max();
@@ -179,6 +181,10 @@ MutableView Arrays::output(const Argument& argument) {
     argument.fail(Error::Kind::kValue, "must be writable, got a read-only array");
   }
   return imported->view;
+}
+
+std::optional<MutableView> Arrays::optional_output(const Argument& argument) {
+  return argument.is_none() ? std::nullopt : std::optional(output(argument));
 }
 
 std::optional<Arrays::Imported> Arrays::import(const Argument& argument) {

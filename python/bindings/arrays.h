@@ -22,14 +22,15 @@ class Arrays {
   View read(const Argument& argument, Items items);
 
   /// Indices, with a scalar standing for one.
-  View indices(const Argument& argument);
-  std::optional<View> optional_indices(const Argument& argument);
+  View indices(const Argument& argument, Items items = Items::kIntegers);
+  std::optional<View> optional_indices(const Argument& argument, Items items = Items::kIntegers);
 
   /// Like `read`, but host float64 is copied to float32.
   View floats(const Argument& argument);
 
   /// An array that may be written.
   MutableView output(const Argument& argument);
+  std::optional<MutableView> optional_output(const Argument& argument);
 
   /// The exchange API of the first array that had one, or null.
   [[nodiscard]] const DLPackExchangeAPI* api() const { return api_; }

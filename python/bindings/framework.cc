@@ -7,14 +7,14 @@
 namespace logitkit::python {
 namespace {
 
-DLManagedTensorVersioned* new_vector(const DLPackExchangeAPI& api, Device device, DLDataType dtype,
-                                     std::int64_t length) {
+DLManagedTensorVersioned* new_tensor(const DLPackExchangeAPI& api, Device device, DLDataType dtype,
+                                     Dims shape) {
   DLTensor prototype{
       .data = nullptr,
       .device = {.device_type = device.is_cuda() ? kDLCUDA : kDLCPU, .device_id = device.index},
-      .ndim = 1,
+      .ndim = shape.rank(),
       .dtype = dtype,
-      .shape = &length,
+      .shape = &shape[0],
       .strides = nullptr,
       .byte_offset = 0};
   DLManagedTensorVersioned* tensor = nullptr;
@@ -26,6 +26,21 @@ DLManagedTensorVersioned* new_vector(const DLPackExchangeAPI& api, Device device
     throw Error(Error::Kind::kRuntime, error);
   }
   return tensor;
+}
+
+nb::object new_numpy_array(DType dtype, const Dims& shape) {
+  const auto numpy = [](const char* name) {
+    return nb::getattr(nb::module_::import_("numpy"), name);
+  };
+  static const nb::handle empty = numpy("empty").release();
+  static const nb::handle int32 = numpy("dtype")("int32").release();
+  static const nb::handle float32 = numpy("dtype")("float32").release();
+  nb::list sizes;
+  for (const std::int64_t size : shape) sizes.append(size);
+  if (dtype == DType::kFloat16) return empty(sizes, "float16");
+  if (dtype == DType::kBFloat16)
+    return empty(sizes, nb::module_::import_("ml_dtypes").attr("bfloat16"));
+  return empty(sizes, dtype == DType::kInt32 ? int32 : float32);
 }
 
 }  // namespace
@@ -56,8 +71,8 @@ CallContext::CallContext(Device device, const DLPackExchangeAPI* api) : api_(api
 }
 
 Allocator::Block CallContext::allocate(std::size_t bytes, Device device, void* /*stream*/) {
-  DLManagedTensorVersioned* tensor = new_vector(
-      *api_, device, {.code = kDLUInt, .bits = 8, .lanes = 1}, static_cast<std::int64_t>(bytes));
+  DLManagedTensorVersioned* tensor = new_tensor(
+      *api_, device, {.code = kDLUInt, .bits = 8, .lanes = 1}, {static_cast<std::int64_t>(bytes)});
   return {.data = static_cast<std::byte*>(tensor->dl_tensor.data) + tensor->dl_tensor.byte_offset,
           .handle = tensor};
 }
@@ -67,15 +82,15 @@ void CallContext::release(Block block, void* /*stream*/) noexcept {
   tensor->deleter(tensor);
 }
 
-nb::object new_int32_vector(const DLPackExchangeAPI* api, Device device, std::int64_t length) {
-  if (api == nullptr) {
-    static const nb::handle empty = nb::getattr(nb::module_::import_("numpy"), "empty").release();
-    static const nb::handle int32 = nb::module_::import_("numpy").attr("dtype")("int32").release();
-    return empty(length, int32);
-  }
+nb::object new_array(const DLPackExchangeAPI* api, Device device, DType dtype, const Dims& shape) {
+  const bool is_half = dtype == DType::kFloat16 || dtype == DType::kBFloat16;
+  if (api == nullptr) return new_numpy_array(dtype, shape);
+  DLDataType type{
+      .code = kDLFloat, .bits = static_cast<std::uint8_t>(is_half ? 16 : 32), .lanes = 1};
+  if (dtype == DType::kInt32) type.code = kDLInt;
+  if (dtype == DType::kBFloat16) type.code = kDLBfloat;
   void* object = nullptr;
-  if (api->managed_tensor_to_py_object_no_sync(
-          new_vector(*api, device, {.code = kDLInt, .bits = 32, .lanes = 1}, length), &object) !=
+  if (api->managed_tensor_to_py_object_no_sync(new_tensor(*api, device, type, shape), &object) !=
       0) {
     throw nb::python_error();
   }

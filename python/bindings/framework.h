@@ -6,6 +6,7 @@
 #include <nanobind/nanobind.h>
 
 #include "logitkit/context.h"
+#include "logitkit/view.h"
 
 namespace logitkit::python {
 
@@ -36,7 +37,8 @@ class CallContext final : public Allocator {
   Context context_ = Context::cpu();
 };
 
-/// An uninitialised int32 vector of the framework with `api`, or of NumPy if that is null.
-nb::object new_int32_vector(const DLPackExchangeAPI* api, Device device, std::int64_t length);
+/// An uninitialised array of the framework with `api`, or of NumPy if that is null. The type is
+/// int32 or a float; any other gives f32.
+nb::object new_array(const DLPackExchangeAPI* api, Device device, DType dtype, const Dims& shape);
 
 }  // namespace logitkit::python

@@ -11,16 +11,18 @@ from logitkit._core import (
 )
 from logitkit._core import version as _version
 from logitkit._params import SamplingParams
-from logitkit._result import Sampled, Status
-from logitkit._sample import derive_seed, sample
+from logitkit._result import BeamCandidates, Sampled, Scored, Status
+from logitkit._sample import derive_seed, logprobs, sample
 from logitkit._sampler import Sampler
 
 __version__ = _version()
 
 __all__ = [
+    "BeamCandidates",
     "Sampled",
     "Sampler",
     "SamplingParams",
+    "Scored",
     "Status",
     "built_with_cuda",
     "cpu_isa",
@@ -28,6 +30,7 @@ __all__ = [
     "cuda_devices",
     "derive_seed",
     "get_num_threads",
+    "logprobs",
     "sample",
     "set_cpu_isa",
     "set_num_threads",

@@ -14,13 +14,16 @@ class Array(Protocol):
     def __dlpack_device__(self) -> Any: ...
 
 
-Floats: TypeAlias = Array | Sequence[float] | Sequence[Sequence[float]]
+Floats: TypeAlias = (
+    Array | Sequence[float] | Sequence[Sequence[float]] | Sequence[Sequence[Sequence[float]]]
+)
 Integers: TypeAlias = Array | int | Sequence[int]
+IntegerTable: TypeAlias = Integers | Sequence[Sequence[int]]
 
 
 def in_kind_of(model: object, result: Any) -> Any:
     """Wraps a result, with no copy, as an array of the library that `model` is from."""
-    if type(result) is type(model) or not hasattr(model, "__array_namespace__"):
+    if result is None or type(result) is type(model) or not hasattr(model, "__array_namespace__"):
         return result
     return model.__array_namespace__().from_dlpack(result)
 
@@ -30,6 +33,13 @@ def as_list(values: Any) -> list[Any]:
     if hasattr(values, "tolist"):
         return cast("list[Any]", values.tolist())
     return list(np.from_dlpack(values).tolist() if hasattr(values, "__dlpack__") else values)
+
+
+def dtype_name(dtype: object) -> str | None:
+    """Reads a string, or a NumPy or PyTorch type."""
+    if dtype is None:
+        return None
+    return str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
 
 
 def gpu_index(op: str, device: object) -> int | None:

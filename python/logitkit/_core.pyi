@@ -1,9 +1,6 @@
-from typing import Any, TypeAlias
+from typing import Any
 
 from logitkit._params import SamplingParams
-from logitkit._result import Sampled
-
-_Drawn: TypeAlias = tuple[Any, Any, bool]
 
 def version() -> str: ...
 def set_num_threads(count: int) -> None: ...
@@ -23,9 +20,20 @@ def sample(
     softcap: object,
     vocab_size: object,
     row_options: tuple[object, ...],
-    out: Sampled | None,
+    logprob_options: tuple[object, ...],
+    out: object,
     /,
-) -> _Drawn: ...
+) -> list[Any]: ...
+def logprobs(
+    logits: object,
+    targets: object,
+    top_logprobs: object,
+    temperature: object,
+    softcap: object,
+    vocab_size: object,
+    out: object,
+    /,
+) -> list[Any]: ...
 
 class Sampler:
     def __init__(
@@ -39,9 +47,56 @@ class Sampler:
         slots: object,
         record: object,
         row_options: tuple[object, ...],
-        out: Sampled | None,
+        logprob_options: tuple[object, ...],
+        out: object,
         /,
-    ) -> _Drawn: ...
+    ) -> list[Any]: ...
+    def verify(
+        self,
+        logits: object,
+        drafts: object,
+        slots: object,
+        draft_probs: object,
+        record: object,
+        row_options: tuple[object, ...],
+        logprob_options: tuple[object, ...],
+        out: object,
+        /,
+    ) -> list[Any]: ...
+    def process(
+        self,
+        logits: object,
+        slots: object,
+        through: object,
+        drafts: object,
+        dtype: str | None,
+        row_options: tuple[object, ...],
+        out: object,
+        status: object,
+        /,
+    ) -> Any: ...
+    def probs(
+        self,
+        logits: object,
+        slots: object,
+        row_options: tuple[object, ...],
+        out: object,
+        status: object,
+        /,
+    ) -> Any: ...
+    def beam_candidates(
+        self,
+        logits: object,
+        slots: object,
+        scores: object,
+        n: object,
+        row_options: tuple[object, ...],
+        out: object,
+        /,
+    ) -> list[Any]: ...
+    def copy(
+        self, dst: object, src: object, seeds: object, source: Sampler | None, status: object, /
+    ) -> None: ...
     def append(self, slots: object, tokens: object, status: object, /) -> None: ...
     @property
     def vocab_size(self) -> int: ...

@@ -1,7 +1,7 @@
 """One request's sampling settings."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import dataclass, field
 
 from logitkit import _core
 
@@ -20,6 +20,8 @@ class SamplingParams:
         presence_penalty: Subtracted from each token in the output.
         frequency_penalty: Subtracted from a token each time it stands in the output.
         penalize_prompt: Makes presence and frequency count the prompt too.
+        penalty_window: From 1 to 4096; the three penalties then see only so many of the latest
+            tokens, of prompt and output together.
         min_tokens: Bans `stop_token_ids` until this many tokens are generated.
         stop_token_ids: See `min_tokens`. Stopping is the caller's job.
         logit_bias: Added to the logits, by token id; -inf is a ban.
@@ -34,7 +36,7 @@ class SamplingParams:
     presence_penalty: float = 0.0
     frequency_penalty: float = 0.0
     penalize_prompt: bool = False
-    _: KW_ONLY
+    penalty_window: int | None = None
     min_tokens: int = 0
     stop_token_ids: Iterable[int] = ()
     logit_bias: Mapping[int, float] | None = field(default=None, hash=False)

@@ -1,10 +1,12 @@
-"""What a draw returns."""
+"""What the sampling calls return."""
 
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any
+from typing import Any, Literal, TypeAlias, TypeVar
 
 from logitkit._arrays import as_list, in_kind_of
+
+LogprobsMode: TypeAlias = Literal["raw", "processed"]
 
 
 class Status(IntEnum):
@@ -20,19 +22,18 @@ class Status(IntEnum):
 _CAUSES = {
     Status.INVALID_LOGITS: "a token that is not banned has a logit of NaN or +inf",
     Status.NO_CANDIDATE: "every token is banned or -inf",
-    Status.INVALID_ARGUMENT: "a device array gives it a bad parameter, row number or slot "
-    "(out of range, never started, or named twice)",
+    Status.INVALID_ARGUMENT: "a device array gives it a bad parameter, token id, row number or "
+    "slot (out of range, never started, or named twice)",
 }
 
 
-@dataclass(slots=True, eq=False)
-class Sampled:
-    """One token and one `Status` a row, as int32 arrays of the logits' kind, on their device.
+class _Result:
+    """Arrays of the logits' kind, on their device. Pass a result as `out=` to reuse them.
 
-    Pass one as `out=` to reuse its arrays; those you make yourself may be int32 or int64.
+    Integer arrays are int32; those you make yourself may also be int64.
     """
 
-    tokens: Any
+    __slots__ = ()
     status: Any
 
     def check(self) -> None:
@@ -46,5 +47,71 @@ class Sampled:
         raise ValueError(f"row {failed[0]} failed with {status.name}: {_CAUSES[status]}{others}")
 
 
-def new_result(logits: object, tokens: Any, status: Any) -> Sampled:
-    return Sampled(in_kind_of(logits, tokens), in_kind_of(logits, status))
+@dataclass(slots=True, eq=False)
+class Sampled(_Result):
+    """One token and one `Status` a row. Fields that the call did not ask for are None.
+
+    From `verify`, all but `status` and `counts` have an axis of positions after the first.
+
+    Attributes:
+        tokens: `[B]`; -1 for a row that is not `OK`.
+        status: `[B]`.
+        logprobs: float32 `[B]`, of `tokens`.
+        top_tokens: `[B, n]`, best first, padded with -1.
+        top_logprobs: float32 `[B, n]`, padded with -inf.
+        counts: `[B]`, from `verify`: how many tokens each request got.
+    """
+
+    tokens: Any
+    status: Any
+    logprobs: Any = None
+    top_tokens: Any = None
+    top_logprobs: Any = None
+    counts: Any = None
+
+
+@dataclass(slots=True, eq=False)
+class Scored(_Result):
+    """What `logprobs` finds of each row's target.
+
+    Attributes:
+        logprobs: float32 `[M]`; 0 for a skipped row, and NaN for a failed one.
+        ranks: `[M]`; the best is 1, and ties go to the lower id.
+        entropy: float32 `[M]`, of the whole row, in nats.
+        status: `[M]`.
+        top_tokens: `[M, n]`, best first, padded with -1; or None.
+        top_logprobs: float32 `[M, n]`, padded with -inf; or None.
+    """
+
+    logprobs: Any
+    ranks: Any
+    entropy: Any
+    status: Any
+    top_tokens: Any = None
+    top_logprobs: Any = None
+
+
+@dataclass(slots=True, eq=False)
+class BeamCandidates(_Result):
+    """Each request's best continuations, best first, padded with -1 and -inf.
+
+    Attributes:
+        parents: `[B, n]`: the beam that each continues, from 0 to W - 1.
+        tokens: `[B, n]`.
+        scores: float32 `[B, n]`: the parent's score plus the token's logprob.
+        status: `[B]`.
+    """
+
+    parents: Any
+    tokens: Any
+    scores: Any
+    status: Any
+
+
+_Kind = TypeVar("_Kind", Sampled, Scored, BeamCandidates)
+
+
+def new_result(kind: type[_Kind], logits: object, arrays: list[Any]) -> _Kind:
+    if type(arrays[0]) is not type(logits):
+        arrays = [in_kind_of(logits, array) for array in arrays]
+    return kind(*arrays)

@@ -1,12 +1,21 @@
 """Sampling with state, kept by slot."""
 
 from collections.abc import Iterable, Sequence, Sized
-from typing import Any, overload
+from typing import Any, Literal, overload
 
 from logitkit import _core
-from logitkit._arrays import Array, Floats, Integers, as_list, gpu_index
+from logitkit._arrays import (
+    Array,
+    Floats,
+    Integers,
+    IntegerTable,
+    as_list,
+    dtype_name,
+    gpu_index,
+    in_kind_of,
+)
 from logitkit._params import SamplingParams
-from logitkit._result import Sampled, new_result
+from logitkit._result import BeamCandidates, LogprobsMode, Sampled, new_result
 
 
 class Sampler:
@@ -120,6 +129,9 @@ class Sampler:
         logit_rows: Integers | None = None,
         mask_rows: Integers | None = None,
         bias_rows: Integers | None = None,
+        logprobs: bool = False,
+        top_logprobs: int = 0,
+        logprobs_mode: LogprobsMode = "raw",
         out: Sampled | None = None,
     ) -> Sampled:
         """Draws one token from each row of `logits`, `[B, >= V]`, and records it.
@@ -135,17 +147,187 @@ class Sampler:
             logit_rows: The row of `logits` for each row of the call.
             mask_rows: The same for `mask`; -1 is none.
             bias_rows: The same for `bias`; -1 is none.
+            logprobs: Whether to add the drawn token's logprob to the result.
+            top_logprobs: How many of the best tokens to add, with their logprobs; up to 1024.
+            logprobs_mode: "raw" is the logits' own log-softmax, after any softcap; "processed" is
+                that of the distribution drawn from.
             out: An earlier result, to write into.
         """
-        tokens, status, _ = self._core.step(
-            logits, slots, record, (mask, bias, logit_rows, mask_rows, bias_rows), out
+        arrays = self._core.step(
+            logits,
+            slots,
+            record,
+            (mask, bias, logit_rows, mask_rows, bias_rows),
+            (logprobs, top_logprobs, logprobs_mode),
+            out,
         )
-        return new_result(logits, tokens, status) if out is None else out
+        return new_result(Sampled, logits, arrays) if out is None else out
+
+    def verify(
+        self,
+        logits: Floats,
+        drafts: IntegerTable,
+        slots: Integers | None = None,
+        *,
+        draft_probs: Floats | None = None,
+        record: bool = True,
+        mask: Array | None = None,
+        bias: Floats | None = None,
+        logit_rows: IntegerTable | None = None,
+        mask_rows: IntegerTable | None = None,
+        bias_rows: IntegerTable | None = None,
+        logprobs: bool = False,
+        top_logprobs: int = 0,
+        logprobs_mode: LogprobsMode = "raw",
+        out: Sampled | None = None,
+    ) -> Sampled:
+        """Speculative decoding: keeps the drafts as far as they hold, and draws one token more.
+
+        Returns `tokens` `[B, n + 1]`, padded with -1, and their `counts`. A stop token ends them.
+        The other options are those of `step`, with a row for each position.
+
+        Args:
+            logits: The target model's, `[B, n + 1, >= V]`.
+            drafts: `[B, n]`; -1 ends a request's drafts.
+            slots: The slot of each request; -1 skips one. By default request i is slot i.
+            draft_probs: `[B, n, >= V]`, the distributions that the drafts were drawn from. With
+                them, the tokens follow the target's distribution. Without, they are the very
+                tokens that `step` would have drawn.
+        """
+        arrays = self._core.verify(
+            logits,
+            drafts,
+            slots,
+            draft_probs,
+            record,
+            (mask, bias, logit_rows, mask_rows, bias_rows),
+            (logprobs, top_logprobs, logprobs_mode),
+            out,
+        )
+        return new_result(Sampled, logits, arrays) if out is None else out
+
+    def process(
+        self,
+        logits: Floats,
+        slots: Integers | None = None,
+        *,
+        through: Literal["bans", "temperature", "filters"] = "temperature",
+        drafts: IntegerTable | None = None,
+        dtype: object = None,
+        mask: Array | None = None,
+        bias: Floats | None = None,
+        logit_rows: IntegerTable | None = None,
+        mask_rows: IntegerTable | None = None,
+        bias_rows: IntegerTable | None = None,
+        out: Array | None = None,
+        status: Array | None = None,
+    ) -> Any:
+        """Returns the logits as a draw sees them, with -inf in the padding. No slot changes.
+
+        The slots and row options are those of `step`.
+
+        Args:
+            logits: `[B, >= V]`, or with drafts `[B, n + 1, >= V]`.
+            through: "bans" applies the biases, penalties and bans. "temperature" then divides by
+                T, or by 1 if T is 0. "filters" also gives -inf to what top-k, top-p and min-p drop.
+            drafts: `[B, n]`. Position j counts those before j as history; -1 ends them.
+            dtype: The result's; by default that of `out`, or else of `logits`.
+            out: Where to write, which may be `logits`. Skipped rows are left as they are.
+            status: An array with one element a row, for each one's `Status`.
+        """
+        result = self._core.process(
+            logits,
+            slots,
+            through,
+            drafts,
+            dtype_name(dtype),
+            (mask, bias, logit_rows, mask_rows, bias_rows),
+            out,
+            status,
+        )
+        return in_kind_of(logits, result) if out is None else out
+
+    def probs(
+        self,
+        logits: Floats,
+        slots: Integers | None = None,
+        *,
+        mask: Array | None = None,
+        bias: Floats | None = None,
+        logit_rows: IntegerTable | None = None,
+        mask_rows: IntegerTable | None = None,
+        bias_rows: IntegerTable | None = None,
+        out: Array | None = None,
+        status: Array | None = None,
+    ) -> Any:
+        """Returns the distribution that `step` would draw from, as float32 `[B, V]`.
+
+        A row that is not `OK` is all zeros, and `status`, an array `[B]`, can say why. The slots
+        and row options are those of `step`. No slot changes.
+        """
+        result = self._core.probs(
+            logits, slots, (mask, bias, logit_rows, mask_rows, bias_rows), out, status
+        )
+        return in_kind_of(logits, result) if out is None else out
+
+    def beam_candidates(
+        self,
+        logits: Floats,
+        slots: IntegerTable,
+        scores: Floats,
+        n: int,
+        *,
+        mask: Array | None = None,
+        bias: Floats | None = None,
+        logit_rows: IntegerTable | None = None,
+        mask_rows: IntegerTable | None = None,
+        bias_rows: IntegerTable | None = None,
+        out: BeamCandidates | None = None,
+    ) -> BeamCandidates:
+        """Finds each request's `n` best of a beam's score plus a token's logprob.
+
+        Logprobs are taken after the penalties and the temperature, with 0 acting as 1, and with no
+        top-k, top-p or min-p. The row options are those of `step`, with a row for each beam. No
+        slot changes: follow with `copy` and `append`.
+
+        Args:
+            logits: `[B, W, >= V]`.
+            slots: `[B, W]`; -1 leaves a beam out.
+            scores: `[B, W]`; so does -inf.
+            n: From 1 to 1024.
+        """
+        arrays = self._core.beam_candidates(
+            logits, slots, scores, n, (mask, bias, logit_rows, mask_rows, bias_rows), out
+        )
+        return new_result(BeamCandidates, logits, arrays) if out is None else out
+
+    def copy(
+        self,
+        dst: Integers,
+        src: Integers,
+        seeds: Integers | None = None,
+        source: "Sampler | None" = None,
+        *,
+        status: Array | None = None,
+    ) -> None:
+        """Makes slot `dst[i]` what `src[i]` was before the call: for beams, forks and compaction.
+
+        Args:
+            dst: Distinct slots; -1 here or in `src` skips a pair.
+            src: As many slots, which may repeat, or be among `dst`.
+            seeds: One for each copy. Without them, a slot that was given its seed keeps it, and
+                any other gets a fresh one.
+            source: Another sampler that `src` names slots of, with this device and vocabulary.
+            status: An array, one element a pair, that reports bad slots in arrays on the GPU.
+        """
+        if source is not None and not isinstance(source, Sampler):
+            raise TypeError(f"Sampler.copy: source must be a Sampler, got {type(source).__name__}")
+        self._core.copy(dst, src, seeds, None if source is None else source._core, status)
 
     def append(
         self,
         slots: Integers,
-        tokens: Integers | Sequence[Sequence[int]],
+        tokens: IntegerTable,
         *,
         status: Array | None = None,
     ) -> None:

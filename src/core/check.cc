@@ -38,6 +38,20 @@ bool interleave(const View& a, const View& b, std::int64_t distance) {
   return phase >= size_of(a.dtype) && phase + size_of(b.dtype) <= period;
 }
 
+/// Whether each axis steps over all that the finer ones span.
+bool has_distinct_places(const View& view) {
+  for (int axis = 0; axis < view.rank(); ++axis) {
+    const std::int64_t step = std::abs(view.strides[axis]);
+    std::int64_t finer_span = 0;
+    for (int other = 0; other < view.rank(); ++other) {
+      const std::int64_t other_step = std::abs(view.strides[other]);
+      if (other != axis && other_step <= step) finer_span += other_step * (view.shape[other] - 1);
+    }
+    if (view.shape[axis] > 1 && step <= finer_span) return false;
+  }
+  return true;
+}
+
 std::string alternatives(std::initializer_list<DType> dtypes) {
   std::string text;
   for (const DType& dtype : dtypes) {
@@ -88,15 +102,17 @@ void Checker::small_array(std::string_view name, const View& view,
   Checker(op_, view.device.is_cuda() ? device_ : view.device).array(name, view, dtypes);
 }
 
-void Checker::vector(std::string_view name, const View& view, std::int64_t length) const {
-  value(view.rank() == 1 && view.shape[0] == length, name, " must have shape [", length, "], got ",
+void Checker::shape(std::string_view name, const View& view, const Dims& expected) const {
+  value(std::ranges::equal(view.shape, expected), name, " must have shape ", expected, ", got ",
         view.shape);
 }
 
-void Checker::integer_output(std::string_view name, const View& view, std::int64_t length) const {
-  array(name, view, {DType::kInt32, DType::kInt64});
-  vector(name, view, length);
-  value(length <= 1 || view.strides[0] != 0, name, " must not be broadcast, got stride 0");
+void Checker::output(std::string_view name, const View& view, std::initializer_list<DType> dtypes,
+                     const Dims& expected) const {
+  array(name, view, dtypes);
+  shape(name, view, expected);
+  value(is_empty(view) || has_distinct_places(view), name,
+        " must not be broadcast or overlap itself, got strides ", view.strides);
 }
 
 void Checker::apart(std::string_view name, const View& output, std::string_view other_name,

@@ -31,6 +31,10 @@ template <class... Parts>
   throw Error(kind, message.str());
 }
 
+inline constexpr std::initializer_list<DType> kIndexTypes = {DType::kInt32, DType::kInt64};
+inline constexpr std::initializer_list<DType> kFloatTypes = {DType::kFloat32, DType::kFloat16,
+                                                             DType::kBFloat16};
+
 /// The checks on one op's arguments. `name` is always the argument's.
 class Checker {
  public:
@@ -53,13 +57,13 @@ class Checker {
   void small_array(std::string_view name, const View& view,
                    std::initializer_list<DType> dtypes) const;
 
-  /// The shape is [length].
-  void vector(std::string_view name, const View& view, std::int64_t length) const;
+  void shape(std::string_view name, const View& view, const Dims& expected) const;
 
-  /// An int32 or int64 [length] on the op's device, each element in a place of its own.
-  void integer_output(std::string_view name, const View& view, std::int64_t length) const;
+  /// An `array` of that shape, each element in a place of its own.
+  void output(std::string_view name, const View& view, std::initializer_list<DType> dtypes,
+              const Dims& expected) const;
 
-  /// A vector that is written shares no byte with `other`.
+  /// An array that is written shares no byte with `other`.
   void apart(std::string_view name, const View& output, std::string_view other_name,
              const View& other) const;
 

@@ -31,10 +31,10 @@ struct Column {
   DType dtype = DType::kInt32;
   Place place = Place::kAbsent;
 
-  /// Runs along the last axis of `view`.
+  /// Runs along the first axis of `view`.
   static Column of(const View& view) {
     return {.address = reinterpret_cast<std::uintptr_t>(view.data),
-            .stride = view.rank() == 0 ? 0 : view.strides[view.rank() - 1] * size_of(view.dtype),
+            .stride = view.rank() == 0 ? 0 : view.strides[0] * size_of(view.dtype),
             .dtype = view.dtype,
             .place = view.device.is_cuda() ? Place::kDevice : Place::kHost};
   }
@@ -79,6 +79,42 @@ struct Column {
     } else {
       *at<std::int64_t>(row) = value;
     }
+  }
+
+  /// For f32. An absent column takes nothing.
+  LOGITKIT_RULE void write_real(std::int64_t row, float value) const {
+    if (present()) *at<float>(row) = value;
+  }
+};
+
+/// A column with up to two more axes. An axis that the array lacks has stride 0.
+struct Grid {
+  Column outer;
+  std::int64_t middle_stride = 0;  ///< In bytes.
+  std::int64_t inner_stride = 0;   ///< Likewise.
+
+  /// Takes the axes of `view` in order, but passes over the middle one unless `has_middle`.
+  static Grid of(const View& view, bool has_middle = true) {
+    const auto stride = [&](int axis) {
+      return axis < view.rank() ? view.strides[axis] * size_of(view.dtype) : 0;
+    };
+    return {Column::of(view), has_middle ? stride(1) : 0, stride(has_middle ? 2 : 1)};
+  }
+
+  [[nodiscard]] LOGITKIT_RULE bool present() const { return outer.present(); }
+
+  /// Along the middle axis.
+  [[nodiscard]] LOGITKIT_RULE Column line(std::int64_t row) const {
+    Column column = outer.shifted(row * outer.stride);
+    column.stride = middle_stride;
+    return column;
+  }
+
+  /// Along the inner axis.
+  [[nodiscard]] LOGITKIT_RULE Column line(std::int64_t row, int middle) const {
+    Column column = outer.shifted(row * outer.stride + middle * middle_stride);
+    column.stride = inner_stride;
+    return column;
   }
 };
 

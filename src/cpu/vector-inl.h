@@ -1,4 +1,4 @@
-// Float vectors, and the loads that fill them. Highway includes this once an instruction set.
+// Float vectors, and their loads and stores. Highway includes this once an instruction set.
 #if defined(LOGITKIT_CPU_VECTOR_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef LOGITKIT_CPU_VECTOR_INL_H_
 #undef LOGITKIT_CPU_VECTOR_INL_H_
@@ -51,6 +51,27 @@ HWY_INLINE Floats load(const Float16* from) {
   const Lanes special = hn::RebindMask(kFloats, hn::Eq(exponent, hn::Set(kInts, 0x7C00)));
   return hn::Or(wide, hn::IfThenElseZero(special, splat(kInfinity)));
 #endif
+}
+
+HWY_INLINE void store(Floats x, float* to) { hn::StoreU(x, kFloats, to); }
+
+/// Rounds to nearest even. The instruction for this, where there is one, flushes subnormals.
+HWY_INLINE void store(Floats x, BFloat16* to) {
+  const hn::RebindToUnsigned<FloatTag> words;
+  const hn::Rebind<std::uint16_t, FloatTag> halves;
+  const auto bits = hn::BitCast(words, x);
+  const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(words, 1));
+  const auto rounded =
+      hn::IfThenElse(hn::RebindMask(words, hn::IsNaN(x)), hn::Set(words, 0x7FC00000),
+                     hn::Add(bits, hn::Add(odd, hn::Set(words, 0x7FFF))));
+  hn::StoreU(hn::TruncateTo(halves, hn::ShiftRight<16>(rounded)), halves,
+             reinterpret_cast<std::uint16_t*>(to));
+}
+
+HWY_INLINE void store(Floats x, Float16* to) {
+  const hn::Rebind<std::uint16_t, FloatTag> halves;
+  const auto narrow = hn::DemoteTo(hn::Rebind<hwy::float16_t, FloatTag>(), x);
+  hn::StoreU(hn::BitCast(halves, narrow), halves, reinterpret_cast<std::uint16_t*>(to));
 }
 
 /// The vector at `index` of `size` floats, with -inf past their end.

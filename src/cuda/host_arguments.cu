@@ -37,30 +37,7 @@ std::size_t upload(const Context& context, std::span<const std::byte> bytes, std
   return size;
 }
 
-class StreamOrderedAllocator final : public Allocator {
- public:
-  Block allocate(std::size_t bytes, Device /*device*/, void* stream) override {
-    Block block;
-    check(cudaMallocAsync(&block.data, bytes, static_cast<cudaStream_t>(stream)),
-          "allocating a temporary");
-    return block;
-  }
-
-  void release(Block block, void* stream) noexcept override {
-    cudaFreeAsync(block.data, static_cast<cudaStream_t>(stream));
-  }
-};
-
-Allocator& allocator_of(const Context& context) {
-  static StreamOrderedAllocator fallback;
-  return context.allocator() != nullptr ? *context.allocator() : fallback;
-}
-
 }  // namespace
-
-HostArguments::~HostArguments() {
-  if (temporary_.data != nullptr) allocator_of(context_).release(temporary_, context_.stream());
-}
 
 std::byte* HostArguments::extend(std::size_t bytes, std::size_t alignment) {
   const std::size_t offset = round_up(bytes_.size(), alignment);
@@ -84,6 +61,21 @@ void HostArguments::pack(Column& column, std::int64_t count) {
   column.place = Column::Place::kPacked;
 }
 
+void HostArguments::pack(Grid& grid, std::int64_t rows, std::int64_t width) {
+  if (!grid.outer.on_host()) return;
+  if (width > 0 && grid.middle_stride == 0) {
+    pack(grid.outer, rows);
+    return;
+  }
+  const Grid original = grid;
+  for (std::int64_t row = 0; row < rows; ++row) {
+    Column line = original.line(row);
+    pack(line, width);
+    if (row == 0) grid = {.outer = line, .middle_stride = line.stride};
+  }
+  grid.outer.stride = width * grid.middle_stride;
+}
+
 std::size_t HostArguments::pack(std::span<const std::byte> bytes) {
   std::byte* const to = extend(bytes.size(), sizeof(uint4));
   std::ranges::copy(bytes, to);
@@ -97,8 +89,7 @@ PackedArguments HostArguments::send() {
     return packed;
   }
   extend(0, sizeof(uint4));
-  temporary_ = allocator_of(context_).allocate(bytes_.size(), context_.device(), context_.stream());
-  auto* const to = static_cast<std::byte*>(temporary_.data);
+  std::byte* const to = temporary_.emplace(context_, bytes_.size()).data();
   for (std::size_t sent = 0; sent < bytes_.size();) {
     const auto rest = std::span(bytes_).subspan(sent);
     sent += rest.size() <= kShortChunk ? upload<kShortChunk>(context_, rest, to + sent)

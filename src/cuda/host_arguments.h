@@ -2,11 +2,12 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "core/column.h"
-#include "logitkit/context.h"
+#include "cuda/temporary.h"
 
 namespace logitkit::cuda {
 
@@ -27,15 +28,15 @@ struct PackedArguments {
 /// parameters when it returns, never waits for the stream, and freezes them in a captured graph.
 class HostArguments {
  public:
+  /// It must outlive the launch.
   explicit HostArguments(const Context& context) : context_(context) {}
-  HostArguments(const HostArguments&) = delete;
-  HostArguments& operator=(const HostArguments&) = delete;
-  /// Releases the temporary, so it must come after the launch.
-  ~HostArguments();
 
   /// If `column` is on the host, copies `count` elements and points it to them. Columns of one type
   /// that are packed in a row lie end to end.
   void pack(Column& column, std::int64_t count);
+
+  /// The same for two axes.
+  void pack(Grid& grid, std::int64_t rows, std::int64_t width);
 
   /// Copies bytes, aligned to 16, and returns their offset.
   std::size_t pack(std::span<const std::byte> bytes);
@@ -51,7 +52,7 @@ class HostArguments {
 
   const Context& context_;
   std::vector<std::byte> bytes_;
-  Allocator::Block temporary_;
+  std::optional<Temporary> temporary_;
 };
 
 }  // namespace logitkit::cuda

@@ -84,4 +84,12 @@ cudaFuncAttributes load(void (*kernel)(Arguments...)) {
   return attributes;
 }
 
+/// Whether the code that the current device runs for a kernel can wait for the kernel before it.
+/// The first call loads it.
+template <auto kKernel>
+bool can_start_early(Device device) {
+  static PerDevice<bool> answers;
+  return answers.get(device, [] { return load(kKernel).ptxVersion >= 90; });
+}
+
 }  // namespace logitkit::cuda

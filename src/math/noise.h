@@ -22,7 +22,14 @@ LOGITKIT_RULE int group_of(int token) { return token >> 3; }
 static_assert(kTileSize == 1 << 8 && kGroupSize == 1 << 3);
 
 /// The second word of Philox's counter, which keeps the uses of one seed apart.
-enum class NoiseUse : std::uint8_t { kTile = 0, kGroup = 1, kToken = 2, kDerivedSeed = 3 };
+enum class NoiseUse : std::uint8_t {
+  kTile = 0,
+  kGroup = 1,
+  kToken = 2,
+  kDerivedSeed = 3,
+  kVerifierSeed = 4,
+  kAcceptance = 5,
+};
 
 LOGITKIT_RULE float log2_of(float x) {
 #ifdef __CUDA_ARCH__
@@ -34,10 +41,15 @@ LOGITKIT_RULE float log2_of(float x) {
 #endif
 }
 
+/// Maps a word to a number strictly between 0 and 1.
+LOGITKIT_RULE float uniform(std::uint32_t word) {
+  return lesser((static_cast<float>(word) + 0.5F) * 0x1p-32F, 1.0F - 0x1p-24F);
+}
+
 /// Maps a word to Exp(1), as -log(1 - u): finite and positive for every word. The times that win a
 /// race are the small ones, for which the series keeps the bits that 1 - u would lose.
 LOGITKIT_RULE float exponential(std::uint32_t word) {
-  const float u = lesser((static_cast<float>(word) + 0.5F) * 0x1p-32F, 1.0F - 0x1p-24F);
+  const float u = uniform(word);
   const float series = u * (1 + u * (1 / 2.0F + u * (1 / 3.0F + u * (1 / 4.0F + u * (1 / 5.0F)))));
   return u < 1 / 16.0F ? series : -std::numbers::ln2_v<float> * log2_of(1 - u);
 }
@@ -95,6 +107,12 @@ struct Noise {
 LOGITKIT_RULE std::uint64_t derived_seed(std::uint64_t seed, std::uint64_t index) {
   const PhiloxWords drawn = Noise{.seed = seed, .position = index}.words(NoiseUse::kDerivedSeed, 0);
   return index == 0 ? seed : std::uint64_t{drawn.y} << 32 | drawn.x;
+}
+
+/// The seed of a verifier's noise, which must be independent of whatever drew the drafts.
+LOGITKIT_RULE std::uint64_t verifier_seed(std::uint64_t seed) {
+  const PhiloxWords drawn = Noise{.seed = seed, .position = 0}.words(NoiseUse::kVerifierSeed, 0);
+  return std::uint64_t{drawn.y} << 32 | drawn.x;
 }
 
 }  // namespace logitkit

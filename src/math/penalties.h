@@ -28,6 +28,16 @@ class Entry {
   }
   [[nodiscard]] LOGITKIT_RULE bool is_seen() const { return in_prompt() + in_output() != 0; }
 
+  /// The entry as a window sees it, in which its token stands `times` times. A window reaches the
+  /// prompt only once it holds the whole output, so that one number gives both counts.
+  [[nodiscard]] LOGITKIT_RULE Entry within_window(std::uint32_t times) const {
+    const std::uint64_t output = lesser(times, in_output());
+    Entry entry;
+    entry.bits_ =
+        (bits_ & (2 * kStop - 1)) | (times - output) << kPromptShift | output << kOutputShift;
+    return entry;
+  }
+
   LOGITKIT_RULE void set_stop(bool stop) { bits_ = (bits_ & ~kStop) | (stop ? kStop : 0); }
   LOGITKIT_RULE void count_in_prompt(std::uint32_t times) {
     bits_ += std::uint64_t{lesser(times, kMaxPromptCount - in_prompt())} << kPromptShift;

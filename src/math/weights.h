@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <numbers>
 
 #include "math/bits.h"
 #include "math/noise.h"
@@ -18,6 +19,8 @@ using Mass = std::uint64_t;
 LOGITKIT_RULE Mass mass_of(float weight) {
   return static_cast<Mass>(static_cast<std::int64_t>(weight * 0x1p40F));
 }
+
+LOGITKIT_RULE float weight_of(Mass mass) { return static_cast<float>(mass) * 0x1p-40F; }
 
 /// Top-p keeps a token if the mass before it is under this. It is positive: the first always stays.
 LOGITKIT_RULE Mass nucleus_limit(Mass total, float top_p) {
@@ -76,6 +79,31 @@ struct Weights {
   }
 };
 
+/// The distribution over the tokens from `floor` up.
+struct Softmax {
+  Weights weights;
+  Key floor;
+  float total;  ///< Their weight, at least 1; NaN if the row has no softmax.
+
+  [[nodiscard]] LOGITKIT_RULE float probability(float x) const {
+    return weights.weight(x) * (1 / total);
+  }
+
+  /// Finite if `x` is.
+  [[nodiscard]] LOGITKIT_RULE float logprob(float x) const {
+    const float scaled = saturate(weights.log_weight(x) * std::numbers::ln2_v<float>);
+    return x == -kInfinity ? x : scaled - ::logf(total);
+  }
+
+  /// `surprise` sums weight * -log2(weight).
+  [[nodiscard]] LOGITKIT_RULE float entropy(Mass surprise) const {
+    return ::logf(total) + weight_of(surprise) / total * std::numbers::ln2_v<float>;
+  }
+};
+
+/// A weight's -log2, kept finite so that a weight of 0 can multiply it.
+LOGITKIT_RULE float surprise_of(float log_weight) { return lesser(-log_weight, 200.0F); }
+
 /// The best token of a race so far.
 struct Leader {
   Key standing = 0;  ///< Its score and id, so that a tie goes to the lower id on every path.
@@ -91,6 +119,11 @@ struct Leader {
     if (challenger > standing) *this = {.standing = challenger, .value = x};
   }
 };
+
+/// The floor that keeps the weights from about 2^`log_weight` up.
+LOGITKIT_RULE Key floor_at_log_weight(Weights weights, float log_weight) {
+  return floor_at(2 * (weights.half_max + log_weight / weights.scale));
+}
 
 /// Keeps the weights that are at least `min_p` times the largest.
 LOGITKIT_RULE Key min_p_floor(float max, float temperature, float min_p) {

@@ -5,15 +5,14 @@
 
 namespace logitkit::sampling {
 
-void load_draw_kernels(Device /*device*/) { cuda::fail_not_built(); }
-void load_edit_kernels(Device /*device*/) { cuda::fail_not_built(); }
-void draw_on_cuda(const Context& /*context*/, const DrawCall& /*call*/) { cuda::fail_not_built(); }
-void edit_on_cuda(const Context& /*context*/, const SlotTable& /*table*/,
-                  std::span<const SlotEdit> /*edits*/, const Column& /*status*/) {
-  cuda::fail_not_built();
-}
-void append_on_cuda(const Context& /*context*/, const AppendCall& /*call*/) {
-  cuda::fail_not_built();
-}
+void run_on_cuda(const Context& /*context*/, const DrawCall& /*call*/) { cuda::fail_not_built(); }
+void run_on_cuda(const Context& /*context*/, const SurveyCall& /*call*/) { cuda::fail_not_built(); }
+void run_on_cuda(const Context& /*context*/, const VerifyCall& /*call*/) { cuda::fail_not_built(); }
+void run_on_cuda(const Context& /*context*/, const BeamCall& /*call*/) { cuda::fail_not_built(); }
+void run_on_cuda(const Context& /*context*/, const WriteCall& /*call*/) { cuda::fail_not_built(); }
+void run_on_cuda(const Context& /*context*/, const EditCall& /*call*/) { cuda::fail_not_built(); }
+void run_on_cuda(const Context& /*context*/, const AppendCall& /*call*/) { cuda::fail_not_built(); }
+void run_on_cuda(const Context& /*context*/, const CopyCall& /*call*/) { cuda::fail_not_built(); }
+void load_kernels(Device /*device*/) { cuda::fail_not_built(); }
 
 }  // namespace logitkit::sampling

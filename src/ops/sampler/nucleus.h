@@ -6,6 +6,12 @@
 
 namespace logitkit::sampling {
 
+/// The tokens from `floor` up, and their mass.
+struct Kept {
+  Key floor;
+  Mass mass;
+};
+
 /// Stages 9 to 11. `floor` is top-k's, or any higher one that keeps the whole nucleus. Returns the
 /// winner's key.
 ///

@@ -1,77 +1,16 @@
 #pragma once
 
-// A call that draws tokens, as the front hands it to a back end, and how one row is read out of it.
+// One row of a call, and how it is read out of the call.
 
-#include <cstddef>
 #include <cstdint>
 
 #include "core/column.h"
 #include "logitkit/status.h"
 #include "math/noise.h"
 #include "math/penalties.h"
-#include "ops/sampler/slot.h"
+#include "ops/sampler/call.h"
 
 namespace logitkit::sampling {
-
-/// One row of a table.
-struct Line {
-  const void* data = nullptr;  ///< Null if the row has none.
-  std::int64_t stride = 0;     ///< In elements.
-  DType dtype = DType::kFloat32;
-
-  [[nodiscard]] LOGITKIT_RULE float real(int token) const {
-    return read_float(data, dtype, token * stride);
-  }
-  [[nodiscard]] LOGITKIT_RULE std::uint32_t word(int index) const {
-    return static_cast<const std::uint32_t*>(data)[index * stride];
-  }
-};
-
-/// Logits, masks or biases.
-struct Table {
-  Line first;
-  std::int64_t rows = 0;
-  std::int64_t row_stride = 0;  ///< In bytes.
-
-  [[nodiscard]] LOGITKIT_RULE bool contains(std::int64_t row) const {
-    return row >= 0 && row < rows;
-  }
-  LOGITKIT_RULE Line operator[](std::int64_t row) const {
-    Line line = first;
-    line.data =
-        contains(row) ? static_cast<const std::byte*>(first.data) + row * row_stride : nullptr;
-    return line;
-  }
-};
-
-/// The arguments that may come as one value a row.
-enum Input : std::uint8_t {
-  kSlots,
-  kLogitRows,
-  kMaskRows,
-  kBiasRows,
-  kTemperature,
-  kTopK,
-  kTopP,
-  kMinP,
-  kSeed,
-  kPosition,
-  kInputCount,
-};
-
-struct DrawCall {
-  std::int64_t rows = 0;
-  int vocab_size = 0;
-  float softcap = 0;  ///< 0 is none.
-  Table logits, mask, bias;
-  SlotTable table;  ///< Empty in a call with no state.
-  bool records = false;
-  bool derives_seeds = false;  ///< Whether the seed is one for all rows.
-  Filters filters;             ///< With no state: what a row gets where `inputs` has nothing.
-  Noise noise{};               ///< Likewise.
-  Column inputs[kInputCount];
-  Column tokens, status;
-};
 
 /// All that decides one token.
 struct Row {
@@ -84,78 +23,102 @@ struct Row {
   Slot slot;
   SlotSettings settings;
   Noise noise{};
+  std::uint64_t prompt_length = 0;
 
   [[nodiscard]] LOGITKIT_RULE const Method& filters() const { return settings.filters; }
   [[nodiscard]] LOGITKIT_RULE bool bans_stops() const {
     return noise.position < settings.min_tokens;
   }
-  /// Whether stages 2 and 3 change tokens that have no entry.
-  [[nodiscard]] LOGITKIT_RULE bool is_transformed() const {
-    return softcap != 0 || bias.data != nullptr;
-  }
   [[nodiscard]] LOGITKIT_RULE bool allows(int token) const {
     return mask.data == nullptr || (mask.word(token >> 5) >> (token & 31) & 1U) != 0;
+  }
+
+  /// Whether the settings change any token that has an entry.
+  static LOGITKIT_RULE bool adjusts(const SlotSettings& settings, std::uint64_t position) {
+    const Penalties& penalties = settings.penalties;
+    return penalties.repetition != 1 || penalties.presence != 0 || penalties.frequency != 0 ||
+           settings.has_bias || position < settings.min_tokens;
+  }
+
+  LOGITKIT_RULE void take_slot(const Slot& from, const SlotHeader& header) {
+    slot = from;
+    settings = header.settings;
+    noise = header.noise;
+    prompt_length = header.prompt_length;
+    slot_entries = header.entry_count;
+    entry_count = adjusts(header.settings, header.noise.position) ? header.entry_count : 0;
   }
 };
 
 /// Reads one row's arguments, in two halves that can run side by side. Whatever the columns hold,
 /// it reads nothing out of bounds.
+template <class Call>
 class RowReader {
  public:
   /// `packed` is where the launch's host arguments landed; the CPU has none.
-  LOGITKIT_RULE RowReader(const DrawCall& call, const void* packed, std::int64_t index)
-      : call_(call), packed_(packed), index_(index) {}
+  LOGITKIT_RULE RowReader(const Call& call, const void* packed, Place place)
+      : call_(call), packed_(packed), place_(place) {}
 
   [[nodiscard]] LOGITKIT_RULE Line logits() const {
-    return call_.logits[integer(kLogitRows, index_)];
+    return line_of(call_.logits, &NestedCall::logit_nesting, integer(kLogitRows, place_.row));
   }
+
+  /// The number that the row gives for its slot.
+  [[nodiscard]] LOGITKIT_RULE std::int64_t slot() const { return integer(kSlots, place_.request); }
 
   /// False if the row names a line that a table lacks.
   LOGITKIT_RULE bool read_tables(Row& row) const {
     row.vocab_size = call_.vocab_size;
     row.softcap = call_.softcap;
     row.logits = logits();
-    const bool has_mask = read_line(call_.mask, kMaskRows, row.mask);
-    const bool has_bias = read_line(call_.bias, kBiasRows, row.bias);
+    const bool has_mask = read_line(call_.mask, &NestedCall::mask_nesting, kMaskRows, row.mask);
+    const bool has_bias = read_line(call_.bias, &NestedCall::bias_nesting, kBiasRows, row.bias);
     return row.logits.data != nullptr && has_mask && has_bias;
   }
 
+  /// The settings and history are the slot's as it stands, with no draft counted.
   LOGITKIT_RULE void read_settings(Row& row) const {
     row.status = call_.table.size() > 0 ? read_slot(row) : read_parameters(row);
   }
 
  private:
+  [[nodiscard]] LOGITKIT_RULE Column column_of(Input input) const {
+    const Column column = call_.inputs[input].unpacked(packed_);
+    if constexpr (Call::kNested) {
+      return column.shifted(place_.position * call_.position_strides[input]);
+    }
+    return column;
+  }
+
   [[nodiscard]] LOGITKIT_RULE std::int64_t integer(Input input, std::int64_t absent) const {
-    const Column& column = call_.inputs[input];
-    return column.present() ? column.unpacked(packed_).integer(index_) : absent;
+    return call_.inputs[input].present() ? column_of(input).integer(place_.request) : absent;
   }
 
   [[nodiscard]] LOGITKIT_RULE float real(Input input, float absent) const {
-    const Column& column = call_.inputs[input];
-    return column.present() ? column.unpacked(packed_).real(index_) : absent;
+    return call_.inputs[input].present() ? column_of(input).real(place_.request) : absent;
   }
 
-  LOGITKIT_RULE bool read_line(const Table& table, Input input, Line& line) const {
-    const std::int64_t named = integer(input, table.rows > 0 ? index_ : -1);
-    line = table[named];
+  [[nodiscard]] LOGITKIT_RULE Line line_of(const Table& table, Nesting NestedCall::* nesting,
+                                           std::int64_t row) const {
+    if constexpr (Call::kNested) return (call_.*nesting).line(table, row, packed_);
+    return table[row];
+  }
+
+  LOGITKIT_RULE bool read_line(const Table& table, Nesting NestedCall::* nesting, Input input,
+                               Line& line) const {
+    const std::int64_t named = integer(input, table.rows > 0 ? place_.row : -1);
+    line = line_of(table, nesting, named);
     return named == -1 || table.contains(named);
   }
 
   LOGITKIT_RULE Status read_slot(Row& row) const {
-    const std::int64_t named = integer(kSlots, index_);
+    const std::int64_t named = slot();
     if (!call_.table.contains(named)) {
       return named == -1 ? Status::kSkipped : Status::kInvalidArgument;
     }
-    row.slot = call_.table[named];
-    const SlotHeader header = *call_.table[named].header;
-    const Penalties& penalties = header.settings.penalties;
-    const bool adjusts = penalties.repetition != 1 || penalties.presence != 0 ||
-                         penalties.frequency != 0 || header.settings.has_bias ||
-                         header.noise.position < header.settings.min_tokens;
-    row.settings = header.settings;
-    row.noise = header.noise;
-    row.slot_entries = header.entry_count;
-    row.entry_count = adjusts ? header.entry_count : 0;
+    const Slot slot = call_.table[named];
+    const SlotHeader header = *slot.header;
+    row.take_slot(slot, header);
     return header.settings.started ? Status::kOk : Status::kInvalidArgument;
   }
 
@@ -172,7 +135,7 @@ class RowReader {
     row.slot = {};
     row.entry_count = row.slot_entries = 0;
     row.settings = {.filters = Method::of(filters), .penalties = {}};
-    row.noise = {.seed = call_.derives_seeds ? derived_seed(seed, index_) : seed,
+    row.noise = {.seed = call_.derives_seeds ? derived_seed(seed, place_.row) : seed,
                  .position = static_cast<std::uint64_t>(position)};
     const bool valid = is_valid_temperature(filters.temperature) && is_valid_top_k(top_k) &&
                        is_probability(filters.top_p) && is_probability(filters.min_p) &&
@@ -180,9 +143,9 @@ class RowReader {
     return valid ? Status::kOk : Status::kInvalidArgument;
   }
 
-  const DrawCall& call_;
+  const Call& call_;
   const void* packed_;
-  std::int64_t index_;
+  Place place_;
 };
 
 /// The status of a row whose greatest value, NaN above all, is `max`.

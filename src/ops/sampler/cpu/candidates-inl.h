@@ -1,4 +1,4 @@
-// The race and the sums of mass that `draw_from_nucleus` asks for.
+// The race and the test that `draw_from_nucleus` asks for.
 #if defined(LOGITKIT_SAMPLER_CANDIDATES_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef LOGITKIT_SAMPLER_CANDIDATES_INL_H_
 #undef LOGITKIT_SAMPLER_CANDIDATES_INL_H_
@@ -8,42 +8,34 @@
 
 #include "math/noise.h"
 #include "math/weights.h"
-#include "ops/sampler/cpu/summarise-inl.h"
-#include "ops/sampler/cpu/top_k-inl.h"
+#include "ops/sampler/cpu/mass-inl.h"
+#include "ops/sampler/nucleus.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace logitkit::cpu::HWY_NAMESPACE {
 
-/// The tokens still in play: those of `tiles`, which is empty after top-k, and those of `list`.
 class Candidates {
  public:
+  /// With a `residual`, it races among that.
   Candidates(const sampling::Row& row, RowValues& values, const Workspace& workspace,
-             TokenArray tiles, TokenArray list, float max)
+             const Survivors& survivors, Weigher& weigher,
+             const sampling::Residual* residual = nullptr)
       : values_(values),
-        tiles_(tiles),
-        list_(list),
+        weigher_(weigher),
+        residual_(residual),
+        tiles_(survivors.tiles),
+        list_(survivors.list),
         spare_(workspace.spare()),
-        tile_sums_(workspace.tile_sums()),
         noise_(row.noise),
-        weights_(Weights::below(max, row.filters().scale)) {
+        weights_(weigher.weights()) {
     if (row.filters().top_p == 1) return;
-    total_ = total();
+    total_ = weigher.total(survivors);
     limit_ = nucleus_limit(total_, row.filters().top_p);
   }
 
   bool in_nucleus(Key key) {
-    for (int tile = 0; tile < tiles_.size; ++tile) {
-      const float sum = tile_sums_[tile];
-      spare_[tile] = tiles_.values[tile] < value_of(key) ? sum : 0.0F;
-    }
-    if (surely_in_nucleus(sum_masses(spare_, tiles_.size), total_, limit_)) return true;
-    const Floor before(key + 1);
-    Mass mass = list_mass(before);
-    for_each_kept(tiles_, before, [&](int tile) HWY_ATTR {
-      mass += tile_mass(tile, before);
-      return mass < limit_;
-    });
-    return mass < limit_;
+    return surely_in_nucleus(weigher_.tiles_under(tiles_, value_of(key)), total_, limit_) ||
+           weigher_.from({tiles_, list_}, Floor(key + 1), limit_) < limit_;
   }
 
   /// Each item's score is bounded by its value and its tile's time. Items are taken in bands of
@@ -68,43 +60,9 @@ class Candidates {
   }
 
  private:
-  /// Top-k has already dropped what it does not keep. This turns the tiles' sums into weights
-  /// relative to the row's greatest value.
-  Mass total() {
-    for (int tile = 0; tile < tiles_.size; tile += kLanes) {
-      const auto count = static_cast<size_t>(tiles_.size - tile);
-      const Floats top = weights_of(load_padded(tiles_.values, tile, tiles_.size), weights_);
-      hn::StoreN(hn::Mul(top, hn::LoadN(kFloats, tile_sums_ + tile, count)), kFloats,
-                 tile_sums_ + tile, count);
-    }
-    return sum_masses(tile_sums_, tiles_.size) + list_mass(Floor(kLowestFiniteKey));
-  }
-
-  static HWY_INLINE Mass sum_masses(const float* weights, int count) {
-    Mass sum = 0;
-    for (int index = 0; index < count; ++index) sum += mass_of(weights[index]);
-    return sum;
-  }
-
-  /// Each token's mass is rounded by itself, since the list's order must not matter.
-  Mass list_mass(Floor floor) {
-    for (int index = 0; index < list_.size; index += kLanes) {
-      const Floats x = load_padded(list_.values, index, list_.size);
-      const Lanes kept = kept_by(floor, x, hn::LoadU(kInts, list_.ids + index));
-      hn::StoreU(hn::IfThenElseZero(kept, weights_of(x, weights_)), kFloats, spare_ + index);
-    }
-    return sum_masses(spare_, list_.size);
-  }
-
-  Mass tile_mass(int tile, Floor floor) {
-    const float* opened = values_.open(tile);
-    Floats sum = hn::Zero(kFloats);
-    for (int offset = 0; offset < kTileSize; offset += kLanes) {
-      const Floats x = load(opened + offset);
-      const Lanes kept = kept_by(floor, x, hn::Iota(kInts, tile * kTileSize + offset));
-      sum = hn::Add(sum, hn::IfThenElseZero(kept, weights_of(x, weights_)));
-    }
-    return mass_of(hn::ReduceSum(kFloats, sum));
+  HWY_INLINE void enter(float x, int token, float time, Leader& leader) const {
+    const float handicap = residual_ != nullptr ? residual_->handicap(x, token) : 0;
+    leader.challenge(weights_.score(x, time) + handicap, x, token);
   }
 
   /// A plain loop over the shared rules, which the compiler vectorises for each instruction set.
@@ -123,7 +81,7 @@ class Candidates {
     if (item >= tiles_.size) {
       const float x = list_.values[item - tiles_.size];
       const int token = list_.ids[item - tiles_.size];
-      leader.challenge(weights_.score(x, noise_.of_token(token)), x, token);
+      enter(x, token, noise_.of_token(token), leader);
       return;
     }
     const float* opened = values_.open(item);
@@ -156,20 +114,29 @@ class Candidates {
         log_group_time = log2_of(group.time);
       }
       if (weights_.log_weight(x) - log_group_time + kScoreSlack < leader.score()) return;
-      leader.challenge(weights_.score(x, noise_.of_token(token, group)), x, token);
+      enter(x, token, noise_.of_token(token, group), leader);
     });
   }
 
   RowValues& values_;
+  Weigher& weigher_;
+  const sampling::Residual* residual_;
   TokenArray tiles_;
   TokenArray list_;
   float* spare_;
-  float* tile_sums_;
   Noise noise_;
   Weights weights_;
   Mass total_ = 0;
   Mass limit_ = 0;
 };
+
+/// Stages 9 to 11. Returns the winner's key. It may drop tokens from the survivors' list.
+inline Key draw_survivor(const sampling::Row& row, RowValues& values, const Workspace& workspace,
+                         const Survivors& survivors, Weigher& weigher, float max) {
+  if (row.filters().greedy) return survivors.floor;
+  Candidates candidates(row, values, workspace, survivors, weigher);
+  return sampling::draw_from_nucleus(candidates, row.filters(), max, kLowestFiniteKey);
+}
 
 }  // namespace logitkit::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

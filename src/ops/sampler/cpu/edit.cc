@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "ops/sampler/backend.h"
+#include "ops/sampler/cpu/slots.h"
 
 namespace logitkit::sampling {
 namespace {
@@ -15,19 +16,15 @@ int add_entry(const Slot& slot, int token) {
   return index;
 }
 
-/// The index of a marked token's entry.
-int search(const Slot& slot, int token) {
-  // Whole blocks are tested with no branch inside, which vectorises.
-  constexpr int kBlock = 32;
-  int index = 0;
-  for (; index + kBlock <= slot.header->entry_count; index += kBlock) {
-    int found = 0;
-    for (int step = 0; step < kBlock; ++step) {
-      found |= static_cast<int>(slot.entries[index + step].token() == token);
-    }
-    if (found != 0) break;
+/// Counts entry `index` once more in the window, and returns its index then: a late entry trades
+/// places with an early one that is not in the window. None before `vacant` is such.
+int enter_window(const Slot& slot, int index, int& vacant) {
+  if (index >= kMaxPenaltyWindow) {
+    while (slot.recent->counts[vacant] != 0) ++vacant;
+    exchange(slot, index, vacant);
+    index = vacant;
   }
-  while (slot.entries[index].token() != token) ++index;
+  ++slot.recent->counts[index];
   return index;
 }
 
@@ -37,31 +34,51 @@ class ListMerger {
   /// A list this short searches for each token, with no index.
   static constexpr std::int64_t kShortList = 4;
 
-  ListMerger(int vocab_size, std::int64_t longest_list)
-      : entry_of_(longest_list > kShortList ? std::make_unique_for_overwrite<int[]>(vocab_size)
-                                            : nullptr) {}
+  ListMerger(int vocab_size, bool needs_index)
+      : entry_of_(needs_index ? std::make_unique_for_overwrite<int[]>(vocab_size) : nullptr) {}
 
   void merge(const Slot& slot, const TokenList& list, Role role, const Column& biases) {
     const bool indexed = list.size > kShortList;
-    for (int index = 0; indexed && index < slot.header->entry_count; ++index) {
-      entry_of_[slot.entries[index].token()] = index;
-    }
+    if (indexed) index_entries(slot);
     for (std::int64_t at = 0; at < list.size; ++at) {
       const auto token = static_cast<int>(list.ids.integer(at));
       if (token < 0) continue;
       int index = 0;
       if (slot.is_marked(token)) {
-        index = indexed ? entry_of_[token] : search(slot, token);
+        index = indexed ? entry_of_[token] : cpu::search(slot, token);
       } else {
         index = add_entry(slot, token);
         if (indexed) entry_of_[token] = index;
       }
       note(slot, index, role, 1, role == Role::kBias ? biases.real(at) : 0);
-      if (role == Role::kOutput) ++slot.header->noise.position;
+      if (!is_history(role)) continue;
+      (*slot.recent)[slot.header->length()] = token;
+      advance(*slot.header, role, 1);
+    }
+  }
+
+  /// Brings the window's counts up to date, if there is one. It needs the index.
+  void recount_window(const Slot& slot) {
+    const SlotHeader& header = *slot.header;
+    if (header.settings.window == 0) return;
+    index_entries(slot);
+    std::ranges::fill(slot.recent->counts, 0);
+    int vacant = 0;
+    for (std::uint64_t place = header.window_begin(); place < header.length(); ++place) {
+      const int token = (*slot.recent)[place];
+      const int index = entry_of_[token];
+      entry_of_[token] = enter_window(slot, index, vacant);
+      if (entry_of_[token] != index) entry_of_[slot.entries[index].token()] = index;
     }
   }
 
  private:
+  void index_entries(const Slot& slot) {
+    for (int index = 0; index < slot.header->entry_count; ++index) {
+      entry_of_[slot.entries[index].token()] = index;
+    }
+  }
+
   std::unique_ptr<int[]> entry_of_;  // By token, and meaningful only for the marked ones.
 };
 
@@ -81,37 +98,76 @@ int keep_history(const Slot& slot) {
 
 }  // namespace
 
-void record_on_cpu(const Slot& slot, int token) {
-  slot.entries[slot.is_marked(token) ? search(slot, token) : add_entry(slot, token)]
-      .count_in_output(1);
-  ++slot.header->noise.position;
-}
-
-void edit_on_cpu(const SlotTable& table, std::span<const SlotEdit> edits, const Column& status) {
-  std::int64_t longest = 0;
-  for (const SlotEdit& edit : edits) {
-    for (const TokenList& list : edit.lists) longest = std::max(longest, list.size);
+void run_on_cpu(const Context& /*context*/, const EditCall& call) {
+  bool needs_index = false;
+  for (const SlotEdit& edit : call.edits) {
+    needs_index |= edit.settings.window > 0;
+    for (const TokenList& list : edit.lists) needs_index |= list.size > ListMerger::kShortList;
   }
-  ListMerger merger(table.vocab_size(), longest);
+  ListMerger merger(call.table.vocab_size(), needs_index);
   std::int64_t row = 0;
-  for (const SlotEdit& edit : edits) {
-    const Slot slot = table[edit.slot];
-    if (edit.restarts) std::fill_n(slot.marks, mark_words(table.vocab_size()), 0);
+  for (const SlotEdit& edit : call.edits) {
+    const Slot slot = call.table[edit.slot];
+    if (edit.restarts) std::fill_n(slot.marks, mark_words(call.table.vocab_size()), 0);
     write_header(edit, edit.restarts ? 0 : keep_history(slot), *slot.header);
     for (int role = 0; role < kRoleCount; ++role) {
       merger.merge(slot, edit.lists[role], static_cast<Role>(role), edit.bias_values);
     }
-    status.write(row++, static_cast<int>(Status::kOk));
+    merger.recount_window(slot);
+    call.status.write(row++, static_cast<int>(Status::kOk));
   }
 }
 
-void append_on_cpu(const AppendCall& call) {
-  ListMerger merger(call.table.vocab_size(), call.tokens.size);
+void run_on_cpu(const Context& /*context*/, const AppendCall& call) {
+  const bool merges = call.tokens_per_row > ListMerger::kShortList;
+  ListMerger merger(call.table.vocab_size(), merges);
   for (std::int64_t row = 0; row < call.rows; ++row) {
     const std::int64_t slot = call.slots.integer(row);
-    if (slot >= 0) merger.merge(call.table[slot], call.tokens_of(row), Role::kOutput, {});
     call.status.write(row, static_cast<int>(slot >= 0 ? Status::kOk : Status::kSkipped));
+    if (slot < 0) continue;
+    const TokenList list = call.tokens_of(row);
+    if (merges) {
+      merger.merge(call.table[slot], list, Role::kOutput, {});
+      merger.recount_window(call.table[slot]);
+    }
+    for (std::int64_t at = 0; !merges && at < list.size; ++at) {
+      const auto token = static_cast<int>(list.ids.integer(at));
+      if (token >= 0) cpu::record(call.table[slot], token);
+    }
   }
 }
 
 }  // namespace logitkit::sampling
+
+namespace logitkit::cpu {
+
+int search(const sampling::Slot& slot, int token) {
+  // Whole blocks are tested with no branch inside, which vectorises.
+  constexpr int kBlock = 32;
+  int index = 0;
+  for (; index + kBlock <= slot.header->entry_count; index += kBlock) {
+    int found = 0;
+    for (int step = 0; step < kBlock; ++step) {
+      found |= static_cast<int>(slot.entries[index + step].token() == token);
+    }
+    if (found != 0) break;
+  }
+  while (slot.entries[index].token() != token) ++index;
+  return index;
+}
+
+void record(const sampling::Slot& slot, int token) {
+  sampling::SlotHeader& header = *slot.header;
+  sampling::Recent& recent = *slot.recent;
+  const int index = slot.is_marked(token) ? search(slot, token) : sampling::add_entry(slot, token);
+  slot.entries[index].count_in_output(1);
+  if (const std::uint64_t window = header.settings.window; window > 0) {
+    if (header.length() >= window) --recent.counts[search(slot, recent[header.window_begin()])];
+    int vacant = 0;
+    sampling::enter_window(slot, index, vacant);
+  }
+  recent[header.length()] = token;
+  ++header.noise.position;
+}
+
+}  // namespace logitkit::cpu

@@ -44,8 +44,9 @@ class RowValues {
   explicit RowValues(const sampling::Row& row)
       : row_(row),
         hides_(row.entry_count > 0 || row.mask.data != nullptr),
-        direct_tiles_(row.logits.stride == 1 && !row.is_transformed() ? row.vocab_size / kTileSize
-                                                                      : 0) {}
+        direct_tiles_(row.logits.stride == 1 && row.softcap == 0 && row.bias.data == nullptr
+                          ? row.vocab_size / kTileSize
+                          : 0) {}
 
   /// Calls `visit(offset, a, b)` on each pair of vectors in a tile. `T` is the logits' type.
   template <class T, class Visit>
@@ -106,8 +107,15 @@ class RowValues {
     }
     const Penalties penalties = row_.settings.penalties;
     const bool bans_stops = row_.bans_stops();
-    for (int index = 0; index < list.size; ++index) {
-      values[index] = penalize(values[index], entries[index], penalties, bans_stops);
+    const bool windowed = row_.settings.window > 0;
+    const int counted = windowed ? lesser(list.size, kMaxPenaltyWindow) : 0;
+    for (int index = 0; index < counted; ++index) {
+      const Entry entry = entries[index].within_window(row_.slot.recent->counts[index]);
+      values[index] = penalize(values[index], entry, penalties, bans_stops);
+    }
+    const Penalties rest = windowed ? Penalties{} : penalties;
+    for (int index = counted; index < list.size; ++index) {
+      values[index] = penalize(values[index], entries[index], rest, bans_stops);
     }
     for (int index = 0; row_.mask.data != nullptr && index < list.size; ++index) {
       values[index] = row_.allows(ids[index]) ? values[index] : -kInfinity;

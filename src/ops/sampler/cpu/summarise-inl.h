@@ -6,6 +6,8 @@
 #define LOGITKIT_SAMPLER_SUMMARISE_INL_H_
 #endif
 
+#include <utility>
+
 #include "math/weights.h"
 #include "ops/sampler/cpu/row_values-inl.h"
 
@@ -20,57 +22,78 @@ HWY_INLINE Floats weights_of(Floats x, Weights weights) {
   return exp2_of_nonpositive(log_weights(x, weights));
 }
 
-/// The sum of a tile's weights, relative to its greatest value.
-HWY_INLINE float sum_weights(const float* values, float max, float scale) {
-  const Weights weights = Weights::below(greater(max, -kMaxFloat), scale);
+/// What a tile's summary has besides its greatest value.
+enum class Sums : std::uint8_t { kNone, kWeights, kWeightsAndSurprise };
+
+/// Sums a tile's weights, relative to its greatest value.
+template <Sums kSums>
+HWY_INLINE void sum_tile(const float* values, int tile, float scale, const Workspace& workspace) {
+  const Weights weights =
+      Weights::below(greater(workspace.tiles().values[tile], -kMaxFloat), scale);
   Floats sum = hn::Zero(kFloats);
+  Floats surprise = hn::Zero(kFloats);
+  const auto weight_at = [&](int offset) HWY_ATTR {
+    const Floats log_weight = log_weights(load(values + offset), weights);
+    const Floats weight = exp2_of_nonpositive(log_weight);
+    if constexpr (kSums == Sums::kWeightsAndSurprise) {
+      surprise = hn::NegMulAdd(weight, hn::Max(log_weight, splat(-100.0F)), surprise);
+    }
+    return weight;
+  };
   HWY_UNROLL(8)
   for (int offset = 0; offset < kTileSize; offset += 2 * kLanes) {
-    sum = hn::Add(sum, hn::Add(weights_of(load(values + offset), weights),
-                               weights_of(load(values + offset + kLanes), weights)));
+    const Floats first = weight_at(offset);
+    sum = hn::Add(sum, hn::Add(first, weight_at(offset + kLanes)));
   }
-  return hn::ReduceSum(kFloats, sum);
+  workspace.tile_sums()[tile] = hn::ReduceSum(kFloats, sum);
+  if (kSums == Sums::kWeightsAndSurprise)
+    workspace.spare()[tile] = hn::ReduceSum(kFloats, surprise);
 }
 
-/// Writes each tile's greatest value and, if `kSums`, the sum of its weights. False if it saw NaN,
-/// which a vector maximum would drop.
-template <class T, bool kSums>
-HWY_NOINLINE bool summarise_tiles(RowValues& values, float scale, const Workspace& workspace) {
-  const TokenArray tiles = workspace.tiles();
-  float* const sums = workspace.tile_sums();
+/// Summarises the tiles from `begin` to `end`. False if it saw NaN, which a vector maximum would
+/// drop.
+template <class T, Sums kSums>
+HWY_NOINLINE bool summarise_tiles(RowValues& values, float scale, const Workspace& workspace,
+                                  int begin, int end) {
+  constexpr bool kHolds = kSums != Sums::kNone;
+  float* const maxima = workspace.tiles().values;
   Lanes nan = hn::MaskFalse(kFloats);
   HWY_ALIGN float held[2][kTileSize];
-  const auto sum_tile = [&](int tile) HWY_ATTR {
-    if (kSums && tile >= 0) sums[tile] = sum_weights(held[tile % 2], tiles.values[tile], scale);
-  };
-  for (int tile = 0; tile < tiles.size; ++tile) {
+  for (int tile = begin; tile < end; ++tile) {
     values.prefetch_after<T>(tile);
     Floats top = splat(-kInfinity);
     values.scan<T>(tile, [&](int offset, Floats a, Floats b) HWY_ATTR {
       nan = hn::Or(nan, hn::IsEitherNaN(a, b));
       top = hn::Max(top, hn::Max(a, b));
-      if constexpr (kSums) {
+      if constexpr (kHolds) {
         hn::Store(a, kFloats, held[tile % 2] + offset);
         hn::Store(b, kFloats, held[tile % 2] + offset + kLanes);
       }
     });
-    tiles.values[tile] = hn::ReduceMax(kFloats, top);
+    maxima[tile] = hn::ReduceMax(kFloats, top);
     // The sums run a tile behind, so that they never wait for a maximum.
-    sum_tile(tile - 1);
+    if (kHolds && tile > begin) sum_tile<kSums>(held[(tile - 1) % 2], tile - 1, scale, workspace);
   }
-  sum_tile(tiles.size - 1);
+  if (kHolds && end > begin) sum_tile<kSums>(held[(end - 1) % 2], end - 1, scale, workspace);
   return hn::AllFalse(kFloats, nan);
 }
 
-/// Fills the workspace's tiles, and its list with the row's entries. Returns the greatest value, or
-/// +inf if any is NaN.
-inline float summarise(const sampling::Row& row, RowValues& values, const Workspace& workspace) {
+inline bool summarise_tiles(const sampling::Row& row, RowValues& values, const Workspace& workspace,
+                            int begin, int end, bool surprise = false) {
   const float scale = row.filters().scale;
-  bool clean = dispatch_float(row.logits.dtype, [&]<class T>(std::type_identity<T>) HWY_ATTR {
-    return row.filters().needs_row_mass ? summarise_tiles<T, true>(values, scale, workspace)
-                                        : summarise_tiles<T, false>(values, scale, workspace);
+  return dispatch_float(row.logits.dtype, [&]<class T>(std::type_identity<T>) HWY_ATTR {
+    if (surprise)
+      return summarise_tiles<T, Sums::kWeightsAndSurprise>(values, scale, workspace, begin, end);
+    return row.filters().needs_row_mass
+               ? summarise_tiles<T, Sums::kWeights>(values, scale, workspace, begin, end)
+               : summarise_tiles<T, Sums::kNone>(values, scale, workspace, begin, end);
   });
-  // The entries come second: the pass has just brought their logits into the cache.
+}
+
+/// Lists the row's entries after its tiles, which has brought their logits into the cache. Returns
+/// the greatest value of all, or +inf if any is NaN.
+inline float summarise_entries(const sampling::Row& row, const RowValues& values,
+                               const Workspace& workspace, bool clean) {
   const TokenArray list = workspace.list(row.entry_count);
   values.read_entries(list, workspace.spare());
   for (int index = 0; index < list.size; index += kLanes) {
@@ -78,6 +101,33 @@ inline float summarise(const sampling::Row& row, RowValues& values, const Worksp
   }
   const TokenArray tiles = workspace.tiles();
   return clean ? max_of(tiles.values, tiles.size + list.size) : kInfinity;
+}
+
+/// Fills the workspace's tiles and list, and returns as `summarise_entries` does. With `surprise`,
+/// which is for a row with no entries, each tile's is left in the workspace's spare.
+inline float summarise(const sampling::Row& row, RowValues& values, const Workspace& workspace,
+                       bool surprise = false) {
+  const bool clean = summarise_tiles(row, values, workspace, 0, workspace.tiles().size, surprise);
+  return summarise_entries(row, values, workspace, clean);
+}
+
+/// Summarises two readings of the same logits, taking turns on pieces that stay in the first cache.
+inline std::pair<float, float> summarise_both(const sampling::Row& row, RowValues& values,
+                                              const Workspace& workspace,
+                                              const sampling::Row& other_row,
+                                              RowValues& other_values,
+                                              const Workspace& other_workspace) {
+  constexpr int kPiece = 16;
+  const int tiles = workspace.tiles().size;
+  bool clean = true;
+  bool other_clean = true;
+  for (int begin = 0; begin < tiles; begin += kPiece) {
+    const int end = lesser(begin + kPiece, tiles);
+    other_clean &= summarise_tiles(other_row, other_values, other_workspace, begin, end);
+    clean &= summarise_tiles(row, values, workspace, begin, end);
+  }
+  return {summarise_entries(row, values, workspace, clean),
+          summarise_entries(other_row, other_values, other_workspace, other_clean)};
 }
 
 }  // namespace logitkit::cpu::HWY_NAMESPACE

@@ -37,23 +37,34 @@ HWY_INLINE void for_each_kept(TokenArray array, const Floor& floor, Visit&& visi
   }
 }
 
-/// Appends the tokens of a vector that `floor` keeps. It writes a whole vector.
-HWY_INLINE void append_kept(Floor floor, Floats values, Ints ids, TokenArray& list) {
-  const Lanes kept = kept_by(floor, values, ids);
-  hn::StoreU(hn::Compress(values, kept), kFloats, list.values + list.size);
-  hn::StoreU(hn::Compress(ids, hn::RebindMask(kInts, kept)), kInts, list.ids + list.size);
-  list.size += static_cast<int>(hn::CountTrue(kFloats, kept));
+/// Appends some lanes of a vector. It writes a whole vector.
+HWY_INLINE void append(Lanes lanes, Floats values, Ints ids, TokenArray& list) {
+  hn::StoreU(hn::Compress(values, lanes), kFloats, list.values + list.size);
+  hn::StoreU(hn::Compress(ids, hn::RebindMask(kInts, lanes)), kInts, list.ids + list.size);
+  list.size += static_cast<int>(hn::CountTrue(kFloats, lanes));
 }
 
-/// Drops the tokens under `floor`, in place.
-inline void keep_from(Key floor, TokenArray& list) {
-  const Floor parts(floor);
+/// Keeps, in place, the lanes that `choose(values, ids)` gives; never those that hold -inf.
+template <class Choose>
+HWY_INLINE void keep_if(TokenArray& list, Choose choose) {
   TokenArray kept{.values = list.values, .ids = list.ids, .size = 0};
   for (int index = 0; index < list.size; index += kLanes) {
-    append_kept(parts, load_padded(list.values, index, list.size),
-                hn::LoadU(kInts, list.ids + index), kept);
+    const Floats values = load_padded(list.values, index, list.size);
+    const Ints ids = hn::LoadU(kInts, list.ids + index);
+    append(choose(values, ids), values, ids, kept);
   }
   list = kept;
+}
+
+inline void keep_from(Key floor, TokenArray& list) {
+  keep_if(list,
+          [parts = Floor(floor)](Floats x, Ints ids) HWY_ATTR { return kept_by(parts, x, ids); });
+}
+
+inline void keep_under(Key floor, TokenArray& list) {
+  keep_if(list, [parts = Floor(floor)](Floats x, Ints ids) HWY_ATTR {
+    return hn::AndNot(kept_by(parts, x, ids), hn::Gt(x, splat(-kInfinity)));
+  });
 }
 
 HWY_INLINE int count_from(const float* values, int size, float least) {
@@ -114,27 +125,27 @@ inline Key keep_first(int k, TokenArray& list, float* spare) {
 }
 
 /// Turns `list` from the row's entries into its first k tokens, or all that are finite if fewer.
-inline void shortlist(const sampling::Row& row, RowValues& values, const Workspace& workspace,
-                      TokenArray& list) {
-  const int k = row.filters().top_k;
+/// Returns their floor.
+inline Key shortlist(int k, RowValues& values, const Workspace& workspace, TokenArray& list) {
+  const int full = Workspace::list_capacity(list.size, k) - kTileSize;
   const TokenArray tiles = workspace.tiles();
   // Each item has a token of its value, so the k-th greatest item is no more than the k-th token.
   const int items = tiles.size + list.size;
   const Threshold threshold =
       k < items ? find_threshold(tiles.values, items, k, k / 8) : Threshold{};
-  const Key bound = threshold.count >= k ? floor_at(threshold.least) : kLowestFiniteKey;
+  Key bound = threshold.count >= k ? floor_at(threshold.least) : kLowestFiniteKey;
   keep_from(bound, list);
   Floor floor(bound);
-  const int full = Workspace::list_capacity(row) - kTileSize;
   for_each_kept(tiles, floor, [&](int tile) HWY_ATTR {
-    if (list.size > full) floor = Floor(keep_first(k, list, workspace.spare()));
+    if (list.size > full) floor = Floor(bound = keep_first(k, list, workspace.spare()));
     if (!floor.keeps(tiles.values[tile], tiles.ids[tile])) return true;
     const float* opened = values.open(tile);
     if (threshold.count < k) {  // With no bound, most tokens pass.
       TokenArray grown = list;
       for (int offset = 0; offset < kTileSize; offset += kLanes) {
-        append_kept(floor, load(opened + offset), hn::Iota(kInts, tile * kTileSize + offset),
-                    grown);
+        const Floats x = load(opened + offset);
+        const Ints ids = hn::Iota(kInts, tile * kTileSize + offset);
+        append(kept_by(floor, x, ids), x, ids, grown);
       }
       list = grown;
       return true;
@@ -145,7 +156,7 @@ inline void shortlist(const sampling::Row& row, RowValues& values, const Workspa
     });
     return true;
   });
-  if (list.size > k) keep_first(k, list, workspace.spare());
+  return list.size > k ? keep_first(k, list, workspace.spare()) : bound;
 }
 
 /// The first token of all, whose value is `max`.
@@ -162,6 +173,25 @@ inline int first_token(RowValues& values, TokenArray tiles, TokenArray list, flo
     return false;
   });
   return first;
+}
+
+/// What stages 7 and 8 leave of a summarised row.
+inline Survivors find_survivors(const sampling::Row& row, RowValues& values,
+                                const Workspace& workspace, float max) {
+  Survivors survivors{.tiles = workspace.tiles(), .list = workspace.list(row.entry_count)};
+  if (row.filters().greedy) {
+    const int token = first_token(values, survivors.tiles, survivors.list, max);
+    survivors.list = workspace.list(1);
+    survivors.list.values[0] = max;
+    survivors.list.ids[0] = token;
+    survivors.floor = key_of(max, token);
+  } else if (row.filters().top_k > 0) {
+    survivors.floor = shortlist(row.filters().top_k, values, workspace, survivors.list);
+  } else {
+    return survivors;
+  }
+  survivors.tiles.size = 0;
+  return survivors;
 }
 
 }  // namespace logitkit::cpu::HWY_NAMESPACE

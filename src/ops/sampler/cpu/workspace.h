@@ -5,7 +5,8 @@
 
 #include "math/bits.h"
 #include "math/weights.h"
-#include "ops/sampler/row.h"
+#include "ops/sampler/cpu/rows.h"
+#include "ops/sampler/survey.h"
 
 namespace logitkit::cpu {
 
@@ -16,15 +17,21 @@ struct TokenArray {
   int size;
 };
 
+/// The tokens still in play: those of `tiles`, which is empty after top-k, and those of `list`.
+struct Survivors {
+  TokenArray tiles;
+  TokenArray list;
+  Key floor = kLowestFiniteKey;  ///< It keeps them, and no others.
+};
+
 /// One thread's scratch. An item is a tile (its greatest value and its first id) or a single token;
 /// the tiles come first and the listed tokens straight after, so that one loop can serve both.
 class Workspace {
  public:
-  /// Room for the entries of `row`, and for its top-k shortlist to fill before it is cut back.
-  static int list_capacity(const sampling::Row& row) {
+  /// Room for a row's entries, and for a shortlist of k to fill before it is cut back.
+  static int list_capacity(int entry_count, int k) {
     constexpr int kSpare = 2048;
-    const int top_k = row.filters().top_k;
-    return top_k == 0 ? row.entry_count + kTileSize : row.entry_count + 2 * top_k + kSpare;
+    return k == 0 ? entry_count + kTileSize : entry_count + 2 * k + kSpare;
   }
 
   Workspace(int tiles, int list_capacity)
@@ -51,6 +58,22 @@ class Workspace {
   std::size_t items_;
   std::unique_ptr<float[]> floats_;
   std::unique_ptr<int[]> ids_;
+};
+
+/// One thread's scratch for a survey.
+struct SurveySpace {
+  SurveySpace(const sampling::SurveyCall& call, const Needs& needs)
+      : main(sampling::tile_count(call.vocab_size),
+             Workspace::list_capacity(needs.entries, needs.top_k)),
+        aside(sampling::tile_count(call.vocab_size),
+              call.needs_softmax() && needs.searches_whole_row && call.goal != sampling::Goal::kBeam
+                  ? Workspace::list_capacity(call.vocab_size, call.top_count)
+                  : Workspace::list_capacity(greater(needs.entries, needs.top_k), call.top_count)),
+        walker(call, needs) {}
+
+  Workspace main;
+  Workspace aside;  ///< For the raw row, and for searches that use up their list.
+  DraftWalker walker;
 };
 
 }  // namespace logitkit::cpu

@@ -1,11 +1,13 @@
 // Changes to slots in device memory: a slot to a block.
 
+#include <cub/block/block_scan.cuh>
 #include <vector>
 
 #include "cuda/host_arguments.h"
 #include "cuda/launch.h"
 #include "ops/sampler/backend.h"
-#include "ops/sampler/cuda/slots.cuh"
+#include "ops/sampler/cuda/kernels.h"
+#include "ops/sampler/cuda/window.cuh"
 
 namespace logitkit::cuda {
 namespace {
@@ -16,53 +18,34 @@ using sampling::SlotEdit;
 using sampling::SlotTable;
 using sampling::TokenList;
 
-constexpr int kEditThreads = 512;
-
-/// Tallies a chunk of a token list in shared memory. A slot has no index from token to entry, so a
-/// sweep over its entries looks each up here instead.
-struct Tally {
-  static constexpr int kChunk = 2048;
-  static constexpr int kCellBits = 12;
-  static constexpr int kCells = 1 << kCellBits;
-  static constexpr int kEmpty = -1;
-  static constexpr std::uint32_t kMerged = ~0U;  // A NaN, so neither a count nor a bias.
-
-  int tokens[kCells];
-  std::uint32_t amounts[kCells];  ///< How often each token stood, or the bits of its bias.
-
-  static __device__ int home(int token) {
-    return static_cast<int>(static_cast<std::uint32_t>(token) * 0x9E3779B1U >> (32 - kCellBits));
+/// Adds tokens `first` to `end` of a list to the slot's ring and its length.
+__device__ void extend_history(const Slot& slot, const TokenList& list, Role role,
+                               std::int64_t first, std::int64_t end) {
+  constexpr int kEach = Tally::kChunk / kSlotThreads;
+  using Scan = cub::BlockScan<int, kSlotThreads, cub::BLOCK_SCAN_WARP_SCANS>;
+  __shared__ Scan::TempStorage storage;
+  const std::uint64_t length = slot.header->length();
+  int tokens[kEach];
+  int before = 0;
+#pragma unroll
+  for (int item = 0; item < kEach; ++item) {
+    const std::int64_t at = first + thread_id() * kEach + item;
+    tokens[item] = at < end ? static_cast<int>(list.ids.integer(at)) : -1;
+    before += static_cast<int>(tokens[item] >= 0);
   }
-
-  /// The whole block calls this. It ends with a barrier.
-  __device__ void clear() {
-    for (int cell = thread_id(); cell < kCells; cell += kEditThreads) {
-      tokens[cell] = kEmpty;
-      amounts[cell] = 0;
-    }
-    __syncthreads();
+  int added = 0;
+  Scan(storage).ExclusiveSum(before, before, added);
+#pragma unroll
+  for (const int token : tokens) {
+    if (token >= 0) (*slot.recent)[length + before++] = token;
   }
-
-  __device__ void add(int token, std::uint32_t amount) {
-    for (int cell = home(token);; cell = (cell + 1) % kCells) {
-      const int found = atomicCAS(&tokens[cell], kEmpty, token);
-      if (found != kEmpty && found != token) continue;
-      atomicAdd(&amounts[cell], amount);
-      return;
-    }
-  }
-
-  /// The cell of `token`, or -1.
-  [[nodiscard]] __device__ int find(int token) const {
-    int cell = home(token);
-    while (tokens[cell] != token && tokens[cell] != kEmpty) cell = (cell + 1) % kCells;
-    return tokens[cell] == token ? cell : -1;
-  }
-};
+  __syncthreads();
+  if (thread_id() == 0) sampling::advance(*slot.header, role, added);
+}
 
 /// Adds a list of tokens to a slot. It ends with a barrier.
-__device__ void merge(const Slot& slot, const TokenList& list, Role role, const Column& biases) {
-  __shared__ Tally tally;
+__device__ void merge(const Slot& slot, const TokenList& list, Role role, const Column& biases,
+                      Tally& tally) {
   const auto note = [&](int index, int cell) {
     sampling::note(slot, index, role, tally.amounts[cell], __uint_as_float(tally.amounts[cell]));
     tally.amounts[cell] = Tally::kMerged;
@@ -71,27 +54,20 @@ __device__ void merge(const Slot& slot, const TokenList& list, Role role, const 
     const int entry_count = slot.header->entry_count;
     tally.clear();
 
-    int added = 0;
     bool some_marked = false;
     const std::int64_t end = lesser(list.size, first + Tally::kChunk);
-    for (std::int64_t at = first + thread_id(); at < end; at += kEditThreads) {
+    for (std::int64_t at = first + thread_id(); at < end; at += kSlotThreads) {
       const auto token = static_cast<int>(list.ids.integer(at));
       if (token < 0) continue;
       tally.add(token, role == Role::kBias ? __float_as_uint(biases.real(at)) : 1);
       some_marked |= slot.is_marked(token);
-      ++added;
     }
-    added = block_all_reduce(added, Sum{});
-    if (role == Role::kOutput && thread_id() == 0) slot.header->noise.position += added;
+    if (sampling::is_history(role)) extend_history(slot, list, role, first, end);
 
-    const int swept = any_in_block(some_marked) ? entry_count : 0;
-    for (int index = thread_id(); index < swept; index += kEditThreads) {
-      const int cell = tally.find(slot.entries[index].token());
-      if (cell >= 0) note(index, cell);
-    }
+    tally.match(slot.entries, 0, any_in_block(some_marked) ? entry_count : 0, note);
     __syncthreads();
 
-    for (int cell = thread_id(); cell < Tally::kCells; cell += kEditThreads) {
+    for (int cell = thread_id(); cell < Tally::kCells; cell += kSlotThreads) {
       if (tally.tokens[cell] == Tally::kEmpty || tally.amounts[cell] == Tally::kMerged) continue;
       const int index = atomicAdd(&slot.header->entry_count, 1);
       add_entry(slot, index, Entry(tally.tokens[cell]));
@@ -105,7 +81,7 @@ __device__ void merge(const Slot& slot, const TokenList& list, Role role, const 
 __device__ bool finds_bad_token(const TokenList& list, int vocab_size) {
   bool bad = false;
   if (list.ids.place != Column::Place::kDevice) return bad;
-  for (std::int64_t at = thread_id(); at < list.size; at += kEditThreads) {
+  for (std::int64_t at = thread_id(); at < list.size; at += kSlotThreads) {
     bad |= !sampling::is_token_or_padding(list.ids.integer(at), vocab_size);
   }
   return bad;
@@ -116,7 +92,7 @@ __device__ int keep_history(const Slot& slot) {
   __shared__ int kept;
   if (thread_id() == 0) kept = 0;
   const int count = slot.header->entry_count;
-  for (int first = 0; first < count; first += kEditThreads) {
+  for (int first = 0; first < count; first += kSlotThreads) {
     const int index = first + thread_id();
     const Entry entry = index < count ? slot.entries[index] : Entry(0);
     __syncthreads();  // Entries move only down, to places that have now been read.
@@ -129,9 +105,10 @@ __device__ int keep_history(const Slot& slot) {
   return take_count(kept);
 }
 
-__global__ void __launch_bounds__(kEditThreads)
+__global__ void __launch_bounds__(kSlotThreads)
     edit_kernel(SlotTable table, std::size_t edits_offset, Column status,
                 const __grid_constant__ PackedArguments packed) {
+  __shared__ Tally tally;
   const SlotEdit& edit =
       reinterpret_cast<const SlotEdit*>(packed.data() + edits_offset)[blockIdx.x];
   const Slot slot = table[edit.slot];
@@ -147,74 +124,70 @@ __global__ void __launch_bounds__(kEditThreads)
   if (bad) return;
 
   const int words = edit.restarts ? sampling::mark_words(table.vocab_size()) : 0;
-  for (int word = thread_id(); word < words; word += kEditThreads) slot.marks[word] = 0;
+  for (int word = thread_id(); word < words; word += kSlotThreads) slot.marks[word] = 0;
   const int kept = edit.restarts ? 0 : keep_history(slot);
   if (thread_id() == 0) sampling::write_header(edit, kept, *slot.header);
   __syncthreads();
   for (int role = 0; role < sampling::kRoleCount; ++role) {
     const TokenList& list = edit.lists[role];
     merge(slot, {.ids = list.ids.unpacked(packed.data()), .size = list.size},
-          static_cast<Role>(role), edit.bias_values.unpacked(packed.data()));
+          static_cast<Role>(role), edit.bias_values.unpacked(packed.data()), tally);
   }
+  if (edit.settings.window > 0) recount_window(slot, tally);
 }
 
-__global__ void __launch_bounds__(kEditThreads)
+__global__ void __launch_bounds__(kSlotThreads)
     append_kernel(sampling::AppendCall call, const __grid_constant__ PackedArguments packed) {
+  __shared__ Tally tally;
   const std::int64_t row = blockIdx.x;
   const std::int64_t slot = call.slots.unpacked(packed.data()).integer(row);
   TokenList list = call.tokens_of(row);
   list.ids = list.ids.unpacked(packed.data());
-  const bool bad = !call.table.contains(slot) || !call.table[slot].header->settings.started ||
+  const bool bad = !call.table.is_started(slot) ||
                    finds_slot_repeated(call.slots, call.rows, row, 0) ||
                    finds_bad_token(list, call.table.vocab_size());
   Status status = any_in_block(bad) ? Status::kInvalidArgument : Status::kOk;
   if (slot == -1) status = Status::kSkipped;
   if (thread_id() == 0) call.status.write(row, static_cast<int>(status));
-  if (status == Status::kOk) merge(call.table[slot], list, Role::kOutput, {});
+  if (status != Status::kOk) return;
+  merge(call.table[slot], list, Role::kOutput, {}, tally);
+  if (call.table[slot].header->settings.window > 0) recount_window(call.table[slot], tally);
 }
 
 }  // namespace
+
+void load_edit_kernels() {
+  load(edit_kernel);
+  load(append_kernel);
+}
+
 }  // namespace logitkit::cuda
 
 namespace logitkit::sampling {
 
-void load_edit_kernels(Device device) {
-  const cuda::DeviceGuard guard(device);
-  cuda::load(cuda::edit_kernel);
-  cuda::load(cuda::append_kernel);
-}
-
-void edit_on_cuda(const Context& context, const SlotTable& table, std::span<const SlotEdit> edits,
-                  const Column& status) {
+void run_on_cuda(const Context& context, const EditCall& call) {
   const cuda::DeviceGuard guard(context.device());
   cuda::HostArguments arguments(context);
-  std::vector<SlotEdit> packed_edits(edits.begin(), edits.end());
+  std::vector<SlotEdit> packed_edits(call.edits.begin(), call.edits.end());
   for (SlotEdit& edit : packed_edits) {
     for (TokenList& list : edit.lists) arguments.pack(list.ids, list.size);
     arguments.pack(edit.bias_values, edit.list(Role::kBias).size);
   }
   const std::size_t offset = arguments.pack(std::as_bytes(std::span(packed_edits)));
   cuda::launch(cuda::edit_kernel,
-               {.blocks = static_cast<unsigned>(edits.size()), .threads = cuda::kEditThreads},
-               context, table, offset, status, arguments.send());
+               {.blocks = static_cast<unsigned>(call.edits.size()), .threads = cuda::kSlotThreads},
+               context, call.table, offset, call.status, arguments.send());
 }
 
-void append_on_cuda(const Context& context, const AppendCall& host_call) {
+void run_on_cuda(const Context& context, const AppendCall& call) {
   const cuda::DeviceGuard guard(context.device());
   cuda::HostArguments arguments(context);
-  AppendCall call = host_call;
-  arguments.pack(call.slots, call.rows);
-  if (call.tokens.ids.on_host()) {
-    arguments.pack(call.tokens.ids, call.tokens.size);
-    call.row_stride = call.tokens.size * call.tokens.ids.stride;
-    for (std::int64_t row = 1; row < call.rows; ++row) {
-      Column ids = host_call.tokens_of(row).ids;
-      arguments.pack(ids, call.tokens.size);
-    }
-  }
+  AppendCall packed_call = call;
+  arguments.pack(packed_call.slots, call.rows);
+  arguments.pack(packed_call.tokens, call.rows, call.tokens_per_row);
   cuda::launch(cuda::append_kernel,
-               {.blocks = static_cast<unsigned>(call.rows), .threads = cuda::kEditThreads}, context,
-               call, arguments.send());
+               {.blocks = static_cast<unsigned>(call.rows), .threads = cuda::kSlotThreads}, context,
+               packed_call, arguments.send());
 }
 
 }  // namespace logitkit::sampling

@@ -1,7 +1,8 @@
 #pragma once
 
-// How a draw is spread over the GPU. No result depends on it.
+// How the calls over rows are spread over the GPU. No result depends on it.
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 
@@ -24,6 +25,21 @@ constexpr int cluster_size_for(std::int64_t rows, int tiles, const ClusterCapaci
     if (busy && rows <= capacity[step]) return 1 << step;
   }
   return 0;
+}
+
+/// How many blocks share the writing of a row: enough to give a warp one batch of tiles, or more if
+/// the batch would leave multiprocessors idle. The cap keeps a call that only touches entries from
+/// costing by the vocabulary.
+constexpr int write_blocks_for(std::int64_t rows, int tiles) {
+  constexpr int kTilesPerBlock = 64;
+  constexpr int kLeastTilesPerBlock = 16;
+  constexpr std::int64_t kCap = 8;
+  constexpr std::int64_t kFullGrid = 128;
+  const std::int64_t spread = std::min<std::int64_t>(
+      kFullGrid / rows, (tiles + kLeastTilesPerBlock - 1) / kLeastTilesPerBlock);
+  const auto needed = std::min<std::int64_t>(
+      {kCap, (tiles + kTilesPerBlock - 1) / kTilesPerBlock, INT32_MAX / rows});
+  return static_cast<int>(std::max(spread, needed));
 }
 
 }  // namespace logitkit::cuda

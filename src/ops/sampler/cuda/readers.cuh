@@ -16,6 +16,7 @@ template <class T, bool kRoomy>
 struct PlainReader {
   using Group = Octet<T>;
   static constexpr bool kIsRoomy = kRoomy;
+  static constexpr bool kIsNested = false;
   /// How many tiles a warp loads before it uses the first: 64 bytes a thread.
   static constexpr int kBatch = 8 / sizeof(T);
   /// The same when tiles are opened again, with much else in registers.
@@ -27,9 +28,14 @@ struct PlainReader {
     load_octets(static_cast<const T*>(logits.data), logits.stride, vocab_size, first_of, groups);
   }
 
-  template <int kCount, class FirstOf>
+  /// Calls `on_raw()` while the groups hold the values of raw logprobs.
+  template <int kCount, class FirstOf, class OnRaw>
   static __device__ __forceinline__ void transform(FirstOf /*first_of*/,
-                                                   Group (& /*groups*/)[kCount]) {}
+                                                   Group (& /*groups*/)[kCount], OnRaw on_raw) {
+    on_raw();
+  }
+
+  static __device__ __forceinline__ float raw_value(int token) { return value(token); }
 
   static __device__ __forceinline__ float value(int token) {
     return widen(global(
@@ -43,6 +49,7 @@ struct TransformingReader {
   /// Until `transform`, it holds the elements as stored: 16-bit ones in its first four words.
   using Group = Octet<float>;
   static constexpr bool kIsRoomy = kRoomy;
+  static constexpr bool kIsNested = false;
   static constexpr int kBatch = kRoomy ? 4 : 2;
   static constexpr int kOpenBatch = kBatch;
 
@@ -64,22 +71,36 @@ struct TransformingReader {
     }
   }
 
-  template <int kCount, class FirstOf>
-  static __device__ __forceinline__ void transform(FirstOf first_of, Group (&groups)[kCount]) {
+  template <int kCount, class FirstOf, class OnRaw>
+  static __device__ __forceinline__ void transform(FirstOf first_of, Group (&groups)[kCount],
+                                                   OnRaw on_raw) {
     const sampling::Row& row = shared().row;
     Group biases[kCount] = {};
     if (row.bias.data != nullptr) load(row.bias, row.vocab_size, first_of, biases);
 #pragma unroll
+    for (int item = 0; item < kCount; ++item) groups[item] = capped(groups[item]);
+    on_raw();
+    if (row.bias.data == nullptr) return;
+#pragma unroll
     for (int item = 0; item < kCount; ++item) {
-      groups[item] = transformed(groups[item], biases[item]);
+      const Group bias = widened(biases[item], row.bias.dtype);
+#pragma unroll
+      for (int index = 0; index < kGroupSize; ++index) {
+        groups[item].set(index, add_bias(groups[item][index], bias[index]));
+      }
     }
+  }
+
+  static __device__ __forceinline__ float raw_value(int token) {
+    const sampling::Row& row = shared().row;
+    const float x = row.logits.real(token);
+    return row.softcap != 0 ? softcap_finite(x, row.softcap) : x;
   }
 
   static __device__ __noinline__ float value(int token) {
     const sampling::Row& row = shared().row;
-    const float x = row.logits.real(token);
     const float bias = row.bias.data != nullptr ? row.bias.real(token) : 0.0F;
-    return add_bias(row.softcap != 0 ? softcap_finite(x, row.softcap) : x, bias);
+    return add_bias(raw_value(token), bias);
   }
 
  private:
@@ -118,7 +139,7 @@ struct TransformingReader {
     return is_finite(x) ? capped : x;
   }
 
-  static __device__ __forceinline__ Group transformed(Group group, Group bias) {
+  static __device__ __forceinline__ Group capped(Group group) {
     const sampling::Row& row = shared().row;
     group = widened(group, row.logits.dtype);
     if (row.softcap != 0) {
@@ -127,15 +148,14 @@ struct TransformingReader {
         group.set(index, softcap_finite(group[index], row.softcap));
       }
     }
-    if (row.bias.data != nullptr) {
-      bias = widened(bias, row.bias.dtype);
-#pragma unroll
-      for (int index = 0; index < kGroupSize; ++index) {
-        group.set(index, add_bias(group[index], bias[index]));
-      }
-    }
     return group;
   }
+};
+
+/// A reader in a kernel for nested calls, whose rows may have drafts, and may be surveyed.
+template <class Reader>
+struct Nested : Reader {
+  static constexpr bool kIsNested = true;
 };
 
 }  // namespace logitkit::cuda

@@ -3,7 +3,7 @@
 // Counts a drawn token in the slot of the block's row.
 
 #include "ops/sampler/cuda/shared.cuh"
-#include "ops/sampler/cuda/slots.cuh"
+#include "ops/sampler/cuda/window.cuh"
 
 namespace logitkit::cuda {
 
@@ -53,15 +53,23 @@ __device__ __forceinline__ void record(Key winner) {
   Entry entry(token_of(winner));
   const int found = find_entry(slot, winner, entry);
   const bool is_new = !any_in_block(found >= 0);
-  if (is_new ? thread_id() != 0 : found < 0) return;
-  entry.count_in_output(1);
-  slot.header->noise.position = row.noise.position + 1;
-  if (is_new) {
-    add_entry(slot, row.slot_entries, entry);
-    slot.header->entry_count = row.slot_entries + 1;
-  } else {
-    slot.entries[found] = entry;
+  if (is_new ? thread_id() == 0 : found >= 0) {
+    entry.count_in_output(1);
+    slot.header->noise.position = row.noise.position + 1;
+    (*slot.recent)[row.prompt_length + row.noise.position] = token_of(winner);
+    if (is_new) {
+      add_entry(slot, row.slot_entries, entry);
+      slot.header->entry_count = row.slot_entries + 1;
+    } else {
+      slot.entries[found] = entry;
+    }
   }
+  if (row.settings.window == 0) return;
+  // The draw is over, and its memory serves as the tally.
+  static_assert(sizeof(Tally) <=
+                    sizeof(Shared::histogram) + sizeof(Shared::queue) + sizeof(Shared::shortlist) &&
+                kDrawThreads == kSlotThreads);
+  recount_window(row.slot, *reinterpret_cast<Tally*>(shared().histogram));
 }
 
 }  // namespace logitkit::cuda

@@ -2,6 +2,7 @@
 
 // The nucleus of a whole row, around the race over it.
 
+#include "ops/sampler/cuda/row_mass.cuh"
 #include "ops/sampler/cuda/row_race.cuh"
 #include "ops/sampler/cuda/select.cuh"
 
@@ -29,11 +30,12 @@ class RowCandidates {
     if (has_sums) {
       if (surely_in_nucleus(summed_under(value_of(key)), row_mass_, limit())) return true;
     } else if (row_mass_ == 0) {
-      const Weighing weighing = weigh<true>(key);
+      const Weighing weighing = weigh<Reader, true>(weights_, key, top_k_floor_);
       row_mass_ = block_all_reduce(weighing.total, Sum{});
       return block_all_reduce(weighing.before, Sum{}) < limit();
     }
-    const Mass before = block_all_reduce(weigh<false>(key).before, Sum{});
+    const Mass before =
+        block_all_reduce(weigh<Reader, false>(weights_, key, top_k_floor_).before, Sum{});
     // The chunks' sums are rounded as the list's order has it, so they may not decide a close call.
     const bool is_close =
         greater(before, limit()) - lesser(before, limit()) <= mass_margin(row_mass_);
@@ -48,9 +50,8 @@ class RowCandidates {
   /// A small nucleus in a flat row would take several races, of two passes each. One pass finds a
   /// floor close under it.
   __device__ __forceinline__ void approach_nucleus(float max) {
-    const float row_weight = static_cast<float>(row_mass_) / static_cast<float>(mass_of(1));
-    const float enough =
-        static_cast<float>(limit() + mass_margin(row_mass_)) / static_cast<float>(mass_of(1));
+    const float row_weight = weight_of(row_mass_);
+    const float enough = weight_of(limit() + mass_margin(row_mass_));
     race_.expect_weight(enough);
 
     // No histogram of values can split a tie, so there the weight becomes a count of tokens.
@@ -92,9 +93,7 @@ class RowCandidates {
   }
 
   [[nodiscard]] __device__ __forceinline__ Mass sum_entry_by_entry() const {
-    Mass mass = tiles_under(kInfinity);
-    for_each_entry<Reader>(-kMaxFloat, [&](float x, int) { mass += mass_of(weights_.weight(x)); });
-    return block_all_reduce(mass, Sum{});
+    return block_all_reduce(tiles_under(kInfinity) + entries_mass<Reader>(weights_), Sum{});
   }
 
   /// This thread's share.
@@ -108,56 +107,6 @@ class RowCandidates {
 
   [[nodiscard]] __device__ __forceinline__ Mass limit() const {
     return nucleus_limit(row_mass_, shared().row.filters().top_p);
-  }
-
-  /// The weights of a group's tokens that `floor` keeps, summed in one fixed order.
-  [[nodiscard]] __device__ __forceinline__ Mass group_mass(const typename Reader::Group& values,
-                                                           const float (&weights)[kGroupSize],
-                                                           int first, Floor floor) const {
-    // One bound serves a whole group, but for the one in which the ties are cut.
-    const float least =
-        first + kGroupSize - 1 <= floor.last_tied ? floor.value : just_above(floor.value);
-    float sum = 0;
-#pragma unroll
-    for (int index = 0; index < kGroupSize; ++index) {
-      if (values[index] >= least) sum += weights[index];
-    }
-    Mass mass = mass_of(sum);
-    if (first <= floor.last_tied && least != floor.value) {
-      const unsigned tied = values.bits_from(floor.value) & ~values.bits_from(least);
-      mass += __popc(tied & ((2U << (floor.last_tied - first)) - 1)) *
-              mass_of(weights_.weight(floor.value));
-    }
-    return mass;
-  }
-
-  /// This thread's share of the mass before `key` and, if `kTotal`, of all that top-k kept.
-  template <bool kTotal>
-  [[nodiscard]] __device__ __forceinline__ Weighing weigh(Key key) const {
-    const Floor before(key + 1);
-    const Floor kept(top_k_floor_);
-    const Key lowest = kTotal ? top_k_floor_ : key + 1;
-    Weighing weighing;
-    open_tiles<Reader>(queue_tiles_from(lowest), [&](auto& batch) {
-      batch.loads.hide();
-#pragma unroll
-      for (int item = 0; item < Reader::kOpenBatch; ++item) {
-        const auto& values = batch.loads.groups[item];
-        float weights[kGroupSize];
-#pragma unroll
-        for (int index = 0; index < kGroupSize; ++index) {
-          weights[index] = weights_.weight(values[index]);
-        }
-        weighing.before += group_mass(values, weights, batch.firsts[item], before);
-        if (kTotal) weighing.total += group_mass(values, weights, batch.firsts[item], kept);
-      }
-    });
-    for_each_entry<Reader>(value_of(lowest), [&](float x, int token) {
-      const Mass mass = mass_of(weights_.weight(x));
-      if (before.keeps(x, token)) weighing.before += mass;
-      if (kTotal && kept.keeps(x, token)) weighing.total += mass;
-    });
-    return weighing;
   }
 
   Weights weights_;

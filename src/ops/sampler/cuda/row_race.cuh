@@ -83,7 +83,7 @@ class RowRace {
       if (listed.standing > leader.standing) leader = listed;
       if (swept < row_tiles()) continue;
       if (leader.score() >= bar_) return leader.key();
-      bar_ -= 2;
+      bar_ = Reader::kIsNested && bar_ < kLowestBar ? -kInfinity : bar_ - 2;
       swept = 0;
       window = kMaxTiles;
     }
@@ -93,6 +93,8 @@ class RowRace {
   // The first bar decides only the speed. The winner scores about log2 of the row's total weight.
   // It starts as a peaked row's, and is estimated if that would open more than a few tiles.
   static constexpr float kPeakedBar = -1.75F;
+  /// Only a race among a residual that is all but empty gets so far. One more sweep then ends it.
+  static constexpr float kLowestBar = -12;
   static constexpr int kFewTiles = 96;
   static constexpr int kSureTiles = kShortlistSize / kTileSize;  // So many always fit.
 
@@ -135,7 +137,7 @@ class RowRace {
   }
 
   Weights weights_;
-  ShortlistCandidates shortlist_;
+  ShortlistCandidates<Reader> shortlist_;
   float bar_ = kPeakedBar;
   bool bar_is_estimated_ = false;
   /// Whether the shortlist has every token that could reach the bar.

@@ -3,6 +3,8 @@
 // Reads the values of the block's row after stage 6: a tile to a warp, which gives each lane one
 // group, or the tokens that have entries.
 
+#include "cuda/cluster.cuh"
+#include "ops/sampler/cuda/drafts.cuh"
 #include "ops/sampler/cuda/readers.cuh"
 
 namespace logitkit::cuda {
@@ -11,6 +13,16 @@ static_assert(kGroupSize == Octet<float>::kSize && kGroupsPerTile == kWarpSize);
 
 __device__ __forceinline__ int first_token_of_lane(int tile) {
   return tile * kTileSize + lane_id() * kGroupSize;
+}
+
+/// One thread asks for `count` tiles of a row's logits.
+__device__ __forceinline__ void prefetch_tiles(const sampling::Line& logits, int vocab_size,
+                                               int tile, int count) {
+  const int first = tile * kTileSize;
+  if (first >= vocab_size || logits.stride != 1 || logits.data == nullptr) return;
+  const int element_bytes = logits.dtype == DType::kFloat32 ? 4 : 2;
+  prefetch_span(static_cast<const std::byte*>(logits.data) + std::ptrdiff_t{first} * element_bytes,
+                lesser(count * kTileSize, vocab_size - first) * element_bytes);
 }
 
 /// A lane's loads for `kCount` tiles. Loading computes nothing, so that all can be in flight.
@@ -40,6 +52,7 @@ struct TileLoads {
     if (row.entry_count > 0) {
 #pragma unroll
       for (int item = 0; item < kCount; ++item) marks[item] = global(row.slot.marks)[word(item)];
+      if constexpr (Reader::kIsNested) mark_drafts(word, marks);
     }
     if (row.mask.data == nullptr) return;
 #pragma unroll
@@ -55,10 +68,15 @@ struct TileLoads {
     return (marks[item] | ~allowed[item]) >> (lane_id() % 4 * kGroupSize);
   }
 
+  /// The same for those that have an entry.
+  [[nodiscard]] __device__ __forceinline__ unsigned marked(int item) const {
+    return marks[item] >> (lane_id() % 4 * kGroupSize);
+  }
+
   /// Turns the groups' logits into values.
   template <class FirstOf>
   __device__ __forceinline__ void transform(FirstOf first_of) {
-    Reader::transform(first_of, groups);
+    Reader::transform(first_of, groups, [] {});
   }
 
   /// Turns the hidden values into -inf.
@@ -102,10 +120,26 @@ struct TileLoads {
   }
 };
 
-/// A lane's two entries of a chunk; past the last entry the value is -inf.
+/// A lane's two entries of a chunk; past the last entry the value is -inf. With a nested reader,
+/// the token is then -1, as it is for a draft that repeats an entry.
 struct ChunkValues {
   Adjusted items[kChunkSize / kWarpSize];
 };
+
+/// Makes entry `index` as the penalties see it. False for a draft that repeats an entry.
+template <class Reader>
+__device__ __forceinline__ bool count_entry(int index, Entry& entry) {
+  const bool has_window = shared().row.settings.window > 0;
+  if constexpr (Reader::kIsNested) {
+    if (shared().drafts.count > 0 && (has_window || has_draft_in(tile_of(entry.token())))) {
+      const DraftedEntry drafted = count_drafts(entry, index);
+      entry = drafted.entry;
+      return !drafted.is_repeat;
+    }
+  }
+  if (has_window) entry = entry.within_window(times_in_window(index));
+  return true;
+}
 
 template <class Reader>
 __device__ __forceinline__ ChunkValues read_chunk(int chunk) {
@@ -117,8 +151,10 @@ __device__ __forceinline__ ChunkValues read_chunk(int chunk) {
 #pragma unroll
   for (int item = 0; item < kCount; ++item) {
     const int index = lesser(first + item * kWarpSize, row.entry_count - 1);
-    entries[item] = global(row.slot.entries)[index];
-    biases[item] = row.settings.has_bias ? global(row.slot.biases)[index] : 0.0F;
+    const bool is_draft = Reader::kIsNested && index >= row.slot_entries;
+    entries[item] =
+        is_draft ? Entry(draft_at(index - row.slot_entries)) : global(row.slot.entries)[index];
+    biases[item] = row.settings.has_bias && !is_draft ? global(row.slot.biases)[index] : 0.0F;
   }
   ChunkValues values;
   bool allowed[kCount];
@@ -127,6 +163,16 @@ __device__ __forceinline__ ChunkValues read_chunk(int chunk) {
     const int token = entries[item].token();
     values.items[item] = {.value = Reader::value(token), .token = token};
     allowed[item] = row.allows(token) && first + item * kWarpSize < row.entry_count;
+  }
+  if (Reader::kIsNested || row.settings.window > 0) {
+#pragma unroll
+    for (int item = 0; item < kCount; ++item) {
+      const int index = first + item * kWarpSize;
+      const bool is_real = index < row.entry_count && count_entry<Reader>(index, entries[item]);
+      if (!Reader::kIsNested || is_real) continue;
+      allowed[item] = false;
+      values.items[item].token = -1;
+    }
   }
 #pragma unroll
   for (int item = 0; item < kCount; ++item) {

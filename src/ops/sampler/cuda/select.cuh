@@ -66,9 +66,10 @@ class DistanceBins {
   __device__ __forceinline__ DistanceBins(float max, Key low)
       : max_(max), low_(low), last_(lesser<std::uint32_t>(bin_of(value_of(low)) + 1, kBins - 1)) {}
 
-  __device__ __forceinline__ void count(float x) const {
-    atomicAdd(&shared().histogram[lesser(bin_of(x), last_)], 1U);
+  __device__ __forceinline__ void add(float x, std::uint32_t amount) const {
+    atomicAdd(&shared().histogram[lesser(bin_of(x), last_)], amount);
   }
+  __device__ __forceinline__ void count(float x) const { add(x, 1); }
 
   /// Multiplies each count by `factor(x)`, for an x no greater than any value in its bin.
   template <class Factor>
@@ -234,8 +235,14 @@ __device__ __forceinline__ Gathered isolate(const Source& source, Bracket bracke
   }
 }
 
-/// The k-th of up to `kFinalistCount` keys. Four threads count the keys before each.
-__device__ __forceinline__ Key kth_by_rank(const Key* keys, int count, int k) {
+struct Ranked {
+  Key key;
+  int before;       ///< How many keys are greater.
+  bool is_speaker;  ///< True in one thread a key.
+};
+
+/// Four threads count the keys before each of up to `kFinalistCount`.
+__device__ __forceinline__ Ranked rank_own_key(const Key* keys, int count) {
   const int index = thread_id() / 4;
   const Key own = index < count ? keys[index] : 0;
   int before = 0;
@@ -247,7 +254,12 @@ __device__ __forceinline__ Key kth_by_rank(const Key* keys, int count, int k) {
   }
   before += __shfl_xor_sync(kFullWarp, before, 1);
   before += __shfl_xor_sync(kFullWarp, before, 2);
-  return broadcast(index < count && thread_id() % 4 == 0 && before == k - 1, own);
+  return {own, before, index < count && thread_id() % 4 == 0};
+}
+
+__device__ __forceinline__ Key kth_by_rank(const Key* keys, int count, int k) {
+  const Ranked own = rank_own_key(keys, count);
+  return broadcast(own.is_speaker && own.before == k - 1, own.key);
 }
 
 /// The k-th key of a source, whose `listed` keys are on the shortlist; `listed.low` if there are no

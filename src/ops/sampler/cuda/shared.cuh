@@ -6,10 +6,11 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "cuda/block.cuh"
 #include "logitkit/sampler.h"
 #include "math/order.h"
 #include "ops/sampler/cuda/plan.h"
-#include "ops/sampler/row.h"
+#include "ops/sampler/survey.h"
 
 namespace logitkit::cuda {
 
@@ -38,12 +39,54 @@ struct TileSummary {
   /// If the row needs its mass: their weights' sum, relative to `max` at first, and to the row's
   /// greatest value once that is known.
   float sum;
-  float log_time;  ///< During the race: a lower bound on log2 of the tile's time.
+  union {
+    float log_time;  ///< During the race: a lower bound on log2 of the tile's time.
+    /// Before it, in a survey: the raw row's `max`, or how many tokens come before the target.
+    float extra;
+  };
 };
 
-struct Shared {
+/// The drafts before a row's position.
+struct alignas(16) Drafts {
+  std::uint32_t tiles[kMaxTiles / 32];  ///< A bit for each that holds one.
+  Column ids;
+  int count;
+  Status status;  ///< What the request's drafts make of the row.
+};
+
+/// The fields of a row that make it differ from the raw one.
+struct Adjustments {
+  int entry_count = 0;
+  const void* mask = nullptr;
+  const void* bias = nullptr;
+
+  __device__ __forceinline__ void trade_with(sampling::Row& row) {
+    const Adjustments held = *this;
+    *this = {row.entry_count, row.mask.data, row.bias.data};
+    row.entry_count = held.entry_count;
+    row.mask.data = held.mask;
+    row.bias.data = held.bias;
+  }
+};
+
+struct SurveyState {
+  sampling::Extra extra;
+  sampling::Given given;
+  Key target;
+  Adjustments adjustments;  ///< None, but while the row stands for the raw one.
+  Softmax raw;
+  sampling::Residual residual;  ///< It has no `draft_probs` until a draft is rejected.
+};
+
+/// All that a kernel needs which only reads the row's values.
+struct SharedRow {
   sampling::Row row;
+  Drafts drafts;
+};
+
+struct Shared : SharedRow {
   int counter;  ///< 0 between uses.
+  SurveyState survey;
   union alignas(16) {
     std::uint32_t histogram[kBins];  ///< During top-k; zeros between uses.
     float scores[kShortlistSize];    ///< After it: the shortlist's, in the race.
@@ -52,7 +95,11 @@ struct Shared {
     std::uint16_t queue[kMaxTiles];  ///< Tiles to open.
     Key finalists[kFinalistCount];
   };
-  Key shortlist[kShortlistSize];
+  union {
+    Key shortlist[kShortlistSize];
+    /// Before it, in a survey: each tile's raw `sum`, or its sum of weight * -log2(weight).
+    float extra_sums[kMaxTiles];
+  };
   Adjusted cached[kCachedEntries];
   float chunk_tops[kChunkTops];  ///< Chunk c counts toward element c % kChunkTops, unless cached.
   float chunk_sums[kChunkTops];  ///< As `TileSummary::sum`.
@@ -68,6 +115,12 @@ static_assert(sizeof(Shared) <= 98 << 10, "sm_86 has 99 KB, static variables inc
 __device__ __forceinline__ Shared& shared() {
   extern __shared__ uint4 dynamic_shared[];
   return *reinterpret_cast<Shared*>(dynamic_shared);
+}
+
+/// Zeroes what must be zeros between uses. A barrier must follow.
+__device__ __forceinline__ void clear_counts() {
+  reinterpret_cast<uint4*>(shared().histogram)[thread_id()] = {};
+  if (thread_id() == 0) shared().counter = 0;
 }
 
 __device__ __forceinline__ int row_tiles() { return sampling::tile_count(shared().row.vocab_size); }

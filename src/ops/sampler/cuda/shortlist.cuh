@@ -20,6 +20,7 @@ struct Weighing {
   }
 };
 
+template <class Reader>
 class ShortlistCandidates {
  public:
   __device__ __forceinline__ explicit ShortlistCandidates(Weights weights) : weights_(weights) {}
@@ -32,8 +33,11 @@ class ShortlistCandidates {
     for_each_index(size, [&](int index) {
       const Key key = shared().shortlist[index];
       if (key < floor) return;
-      shared().scores[index] =
-          weights_.score(value_of(key), shared().row.noise.of_token(token_of(key)));
+      float handicap = 0;
+      if constexpr (Reader::kIsNested)
+        handicap = shared().survey.residual.handicap(value_of(key), token_of(key));
+      const float plain = weights_.score(value_of(key), shared().row.noise.of_token(token_of(key)));
+      shared().scores[index] = Reader::kIsNested ? plain + handicap : plain;
     });
   }
 

@@ -4,7 +4,7 @@
 
 #include "core/column.h"
 #include "cuda/block.cuh"
-#include "ops/sampler/slot.h"
+#include "ops/sampler/edit.h"
 
 namespace logitkit::cuda {
 
@@ -27,7 +27,8 @@ __device__ __forceinline__ bool finds_slot_repeated(const Column& slots, std::in
 
 /// A slot that came through shared memory, whose pointers the compiler can no longer place.
 __device__ __forceinline__ sampling::Slot in_global_memory(const sampling::Slot& slot) {
-  return {global(slot.header), global(slot.marks), global(slot.entries), global(slot.biases)};
+  return {global(slot.header), global(slot.marks), global(slot.entries), global(slot.biases),
+          global(slot.recent)};
 }
 
 __device__ __forceinline__ void add_entry(const sampling::Slot& slot, int index, Entry entry) {

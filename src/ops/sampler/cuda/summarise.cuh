@@ -35,7 +35,9 @@ class Summariser {
     const int tiles = row_tiles();
 #pragma unroll 1
     while (tile_ < tiles) {
-      loads_.transform(firsts());
+      Reader::transform(firsts(), loads_.groups, [&] {
+        if constexpr (Reader::kIsNested) summarise_extra(tiles);
+      });
       loads_.hide();
       if (sums) {
         summarise_batch<true>(tiles);
@@ -49,7 +51,34 @@ class Summariser {
     }
   }
 
-  /// In the first block, after the cluster's barrier: copies in the other blocks' shares. Returns
+  /// Waits for the other blocks. False in all but the first, which are then done.
+  static __device__ __forceinline__ bool meet() {
+    Team::arrive();
+    Team::wait();
+    if (Team::rank() == 0) return true;
+    Team::arrive();  // Its shared memory must last until the first block has read it.
+    Team::wait();
+    return false;
+  }
+
+  /// In the first block: gathers the others' shares, and lets them go. Returns a key that has the
+  /// greatest value. In a greedy row it lies in the first token's tile, unless that has an entry.
+  static __device__ __forceinline__ Key join() {
+    const Key own = collect();
+    const Key best = shared().row.filters().greedy
+                         ? block_all_reduce(own, Max{})
+                         : Key{block_all_reduce(static_cast<std::uint32_t>(own >> 32), Max{})}
+                               << 32;
+    Team::arrive();
+    return best;
+  }
+
+ private:
+  static constexpr int kBatch = Reader::kBatch;
+  static constexpr float kSumUnit =
+      0x1p23F;  // A tile's 256 weights then fit a word, for redux.sync.
+
+  /// Copies in the other blocks' shares. Returns
   /// this thread's part of the greatest key, for which a tile stands as its first id.
   static __device__ __forceinline__ Key collect() {
     const sampling::Row& row = shared().row;
@@ -72,6 +101,11 @@ class Summariser {
       const int owner = block_that_took(static_cast<int>(static_cast<unsigned>(tile) / kBatch));
       const float max = Team::read(summary.max, owner);
       if (row.filters().needs_row_mass) summary.sum = Team::read(summary.sum, owner);
+      if (Reader::kIsNested && shared().survey.extra != sampling::Extra::kNone) {
+        const float extra = Team::read(summary.extra, owner);
+        shared().extra_sums[tile] = Team::read(shared().extra_sums[tile], owner);
+        summary.extra = extra;
+      }
       summary.max = max;
       best = greater(best, key_of(max, tile * kTileSize));
     });
@@ -91,9 +125,6 @@ class Summariser {
     return best;
   }
 
- private:
-  static constexpr int kBatch = Reader::kBatch;
-
   /// Warp w of W takes the batches of tiles, and the chunks of entries, w, w + W, ... Neighbouring
   /// warps are in different blocks, so that a short row still spreads evenly.
   static __device__ __forceinline__ int team_warp() {
@@ -109,12 +140,8 @@ class Summariser {
   /// bus.
   __device__ __forceinline__ void prefetch_next(const sampling::Line& logits,
                                                 int vocab_size) const {
-    const int first = (tile_ + step()) * kTileSize;
-    if (Team::size() == 1 || lane_id() != 0 || first >= vocab_size || logits.stride != 1) return;
-    const int element_bytes = logits.dtype == DType::kFloat32 ? 4 : 2;
-    prefetch_span(
-        static_cast<const std::byte*>(logits.data) + std::ptrdiff_t{first} * element_bytes,
-        lesser(kBatch * kTileSize, vocab_size - first) * element_bytes);
+    if (Team::size() > 1 && lane_id() == 0)
+      prefetch_tiles(logits, vocab_size, tile_ + step(), kBatch);
   }
 
   [[nodiscard]] __device__ __forceinline__ auto firsts() const {
@@ -156,10 +183,22 @@ class Summariser {
     if (lane_id() == 0) kept_sum = sum;
   }
 
-  /// Lane i keeps and writes the summary of the batch's i-th tile.
-  template <bool kSums>
-  __device__ __forceinline__ void summarise_batch(int tiles) const {
-    constexpr float kUnit = 0x1p23F;  // A tile's 256 weights then fit a word, for redux.sync.
+  /// The sum of `term(x)`, from 0 to 1, over a tile, in units of 1 / `kSumUnit`.
+  template <class Term>
+  static __device__ __forceinline__ std::uint32_t sum_tile(const typename Reader::Group& values,
+                                                           Term term) {
+    float sum = term(values[0]);
+#pragma unroll
+    for (int index = 1; index < kGroupSize; ++index) sum += term(values[index]);
+    return warp_reduce(__float2uint_rn(sum * kSumUnit), Sum{});
+  }
+
+  /// Lane i keeps the summary of the batch's i-th tile, and calls `write(tile, max, sum)`. The sum
+  /// is of `term(weights, x)`, with the weights that `scale` gives relative to the tile's greatest
+  /// value.
+  template <bool kSums, class Term, class Write>
+  __device__ __forceinline__ void summarise_each(int tiles, float scale, Term term,
+                                                 Write write) const {
     float own_max = 0;
     std::uint32_t own_sum = 0;
 #pragma unroll
@@ -168,18 +207,48 @@ class Summariser {
       const float max = warp_max(values.max());
       if (lane_id() == item) own_max = max;
       if constexpr (kSums) {
-        const Weights weights = weights_below(max);
-        float group_sum = weights.weight(values[0]);
-#pragma unroll
-        for (int index = 1; index < kGroupSize; ++index) group_sum += weights.weight(values[index]);
-        const std::uint32_t sum = warp_reduce(__float2uint_rn(group_sum * kUnit), Sum{});
+        const Weights weights = Weights::below(fmaxf(max, -kMaxFloat), scale);
+        const std::uint32_t sum = sum_tile(values, [&](float x) { return term(weights, x); });
         if (lane_id() == item) own_sum = sum;
       }
     }
     if (lane_id() >= kBatch || tile_ + lane_id() >= tiles) return;
-    TileSummary& summary = shared().tiles[tile_ + lane_id()];
-    summary.max = own_max;
-    if constexpr (kSums) summary.sum = static_cast<float>(own_sum) * (1 / kUnit);
+    write(tile_ + lane_id(), own_max, static_cast<float>(own_sum) * (1 / kSumUnit));
+  }
+
+  static __device__ __forceinline__ auto plain_weight() {
+    return [](Weights weights, float x) { return weights.weight(x); };
+  }
+
+  template <bool kSums>
+  __device__ __forceinline__ void summarise_batch(int tiles) const {
+    summarise_each<kSums>(tiles, shared().row.filters().scale, plain_weight(),
+                          [](int tile, float max, float sum) {
+                            shared().tiles[tile].max = max;
+                            if constexpr (kSums) shared().tiles[tile].sum = sum;
+                          });
+  }
+
+  /// The groups hold raw values.
+  __device__ __forceinline__ void summarise_extra(int tiles) const {
+    if (shared().survey.extra == sampling::Extra::kRaw) {
+      summarise_each<true>(tiles, Weights::scale_for(1), plain_weight(),
+                           [](int tile, float max, float sum) {
+                             shared().tiles[tile].extra = max;
+                             shared().extra_sums[tile] = sum;
+                           });
+    } else if (shared().survey.extra == sampling::Extra::kScore) {
+      const int before =
+          warp_reduce(__popc(loads_.bits_kept(Floor(shared().survey.target + 1), firsts())), Sum{});
+      const auto surprise = [](Weights weights, float x) {
+        return weights.weight(x) * surprise_of(weights.log_weight(x));
+      };
+      summarise_each<true>(
+          tiles, shared().row.filters().scale, surprise, [&](int tile, float, float sum) {
+            shared().tiles[tile].extra = tile == tile_ ? static_cast<float>(before) : 0;
+            shared().extra_sums[tile] = sum;
+          });
+    }
   }
 
   int tile_;

@@ -56,8 +56,8 @@ __device__ __forceinline__ Bracket bracket_from_sample(int k, float max) {
 __device__ __forceinline__ bool is_shortlisted(int k) { return k > 0 && k <= kShortlistSize; }
 
 struct TopK {
-  Key floor;
-  int listed;  ///< The shortlist's size, if it has them.
+  Key floor = kLowestFiniteKey;
+  int listed = 0;  ///< The shortlist's size, if it has them.
 };
 
 template <class Reader>
@@ -98,6 +98,12 @@ __device__ __forceinline__ int first_token(float max, int tile) {
   if (shared().row.entry_count == 0) return -warp_reduce(best, Max{});
   for_each_entry<Reader>(max, [&](float, int token) { best = greater(best, -token); });
   return -block_all_reduce(best, Max{});
+}
+
+/// The first token's key, given what `Summariser::join` found in a greedy row.
+template <class Reader>
+__device__ __forceinline__ Key first_key(Key best) {
+  return key_of(value_of(best), first_token<Reader>(value_of(best), tile_of(token_of(best))));
 }
 
 }  // namespace logitkit::cuda

@@ -1,0 +1,43 @@
+#pragma once
+
+// Stages 9 to 11 of a summarised row.
+
+#include "ops/sampler/cuda/row_candidates.cuh"
+#include "ops/sampler/cuda/top_k.cuh"
+#include "ops/sampler/nucleus.h"
+
+namespace logitkit::cuda {
+
+/// Whether a draw races over the row itself, for which it needs `bound_tile_times`.
+__device__ __forceinline__ bool races_over_row() {
+  const sampling::Method& filters = shared().row.filters();
+  return !filters.greedy && !is_shortlisted(filters.top_k);
+}
+
+template <class Reader>
+__device__ __forceinline__ Key draw_from_row(float max, Key top_k_floor) {
+  const sampling::Method& filters = shared().row.filters();
+  RowCandidates<Reader> candidates(Weights::below(max, filters.scale), max, top_k_floor);
+  return sampling::draw_from_nucleus(candidates, filters, max, candidates.first_floor());
+}
+
+/// Where registers are short, a call keeps this code's spills off the paths that do not need it.
+template <class Reader>
+__device__ __noinline__ Key call_draw_from_row(float max, Key top_k_floor) {
+  return draw_from_row<Reader>(max, top_k_floor);
+}
+
+/// Returns the winner's key, for a row that is not greedy.
+template <class Reader>
+__device__ __forceinline__ Key draw_after_top_k(float max, TopK top_k) {
+  const sampling::Method& filters = shared().row.filters();
+  if (is_shortlisted(filters.top_k)) {
+    ShortlistCandidates<Reader> candidates(Weights::below(max, filters.scale));
+    candidates.enter(top_k.listed, top_k.floor);
+    return sampling::draw_from_nucleus(candidates, filters, max, top_k.floor);
+  }
+  return Reader::kIsRoomy ? draw_from_row<Reader>(max, top_k.floor)
+                          : call_draw_from_row<Reader>(max, top_k.floor);
+}
+
+}  // namespace logitkit::cuda

@@ -1,0 +1,143 @@
+// Ends a `verify` on the GPU: a survey has drawn at every position at once, and a block then finds
+// how far a request's tokens reach, and records them.
+
+#include "cuda/cluster.cuh"
+#include "cuda/launch.h"
+#include "ops/sampler/backend.h"
+#include "ops/sampler/cuda/kernels.h"
+#include "ops/sampler/cuda/window.cuh"
+
+namespace logitkit::cuda {
+namespace {
+
+using sampling::Slot;
+using sampling::SlotHeader;
+using sampling::VerifyCall;
+
+/// A request's tokens, by position.
+struct Drawn {
+  int tokens[kMaxRowsPerRequest];
+  int entries[kMaxRowsPerRequest];  ///< The index of each one's entry, or -1.
+  int reach;                        ///< How many the drafts let stand.
+  int count;                        ///< Fewer if one is a stop token.
+  int added;                        ///< New entries.
+};
+
+/// Fills `entries` and `count`. It ends with a barrier.
+__device__ void find_entries(const Slot& slot, int entry_count, Drawn& drawn) {
+  constexpr int kInFlight = 4;
+  const int reach = drawn.reach;
+  for (int first = thread_id(); first < entry_count; first += kInFlight * kSlotThreads) {
+    Entry entries[kInFlight];
+#pragma unroll
+    for (int item = 0; item < kInFlight; ++item)
+      entries[item] = slot.entries[lesser(first + item * kSlotThreads, entry_count - 1)];
+    for (int position = 0; position < reach; ++position) {
+#pragma unroll
+      for (int item = 0; item < kInFlight; ++item) {
+        const int index = first + item * kSlotThreads;
+        if (entries[item].token() != drawn.tokens[position] || index >= entry_count) continue;
+        drawn.entries[position] = index;
+        if (entries[item].stop_bit() != 0) atomicMin(&drawn.count, position + 1);
+      }
+    }
+  }
+  __syncthreads();
+}
+
+/// The thread of a token's first position counts all of its positions.
+__device__ void record(const Slot& slot, const SlotHeader& header, int count, Drawn& drawn) {
+  for (int position = thread_id(); position < count; position += kSlotThreads) {
+    const int token = drawn.tokens[position];
+    (*slot.recent)[header.length() + position] = token;
+    std::uint32_t times = 0;
+    bool is_first = true;
+    for (int other = 0; other < count; ++other) {
+      times += static_cast<std::uint32_t>(drawn.tokens[other] == token);
+      is_first &= drawn.tokens[other] != token || other >= position;
+    }
+    if (!is_first) continue;
+    if (const int index = drawn.entries[position]; index >= 0) {
+      slot.entries[index].count_in_output(times);
+    } else {
+      Entry entry(token);
+      entry.count_in_output(times);
+      add_entry(slot, header.entry_count + atomicAdd(&drawn.added, 1), entry);
+    }
+  }
+  __syncthreads();
+  if (thread_id() != 0) return;
+  slot.header->entry_count = header.entry_count + drawn.added;
+  slot.header->noise.position = header.noise.position + count;
+}
+
+__global__ void __launch_bounds__(kSlotThreads)
+    verify_kernel(const __grid_constant__ VerifyCall call,
+                  const __grid_constant__ PackedArguments packed) {
+  __shared__ Drawn drawn;
+  __shared__ Tally tally;
+  const std::int64_t request = blockIdx.x;
+  const Column tokens = call.tokens.line(request);
+  const Column drafts = call.drafts.line(request).unpacked(packed.data());
+  if (thread_id() == 0) {
+    drawn.reach = drawn.count = call.positions;
+    drawn.added = 0;
+  }
+  __syncthreads();
+  wait_for_prior_kernel();
+  admit_next_kernel();
+
+  // All of these loads are in flight together. A bad slot has failed the first position.
+  const std::int64_t named =
+      sampling::RowReader(call, packed.data(), call.place_of(request, 0)).slot();
+  const Slot slot = call.table[call.table.contains(named) ? named : 0];
+  for (int position = thread_id(); position < call.positions; position += kSlotThreads) {
+    const auto token = static_cast<int>(tokens.integer(position));
+    const bool holds = position < call.positions - 1 && token == drafts.integer(position);
+    drawn.tokens[position] = token;
+    drawn.entries[position] = -1;
+    if (token < 0 || !holds) atomicMin(&drawn.reach, position + 1);
+  }
+  prefetch(slot.entries + lesser(4 * thread_id(), call.vocab_size - 1));
+  const SlotHeader header = *slot.header;
+  const bool repeated = any_in_block(
+      call.records && finds_slot_repeated(call.inputs[sampling::kSlots], gridDim.x, request, 0));
+  find_entries(slot, repeated || drawn.tokens[0] < 0 ? 0 : header.entry_count, drawn);
+
+  int count = lesser(drawn.reach, drawn.count);
+  const Status status =
+      repeated ? Status::kInvalidArgument : sampling::status_of_token(drawn.tokens[count - 1]);
+  if (status != Status::kOk) count = 0;
+  if (thread_id() == kSlotThreads - 1) {
+    call.counts.write(request, count);
+    call.request_status.write(request, static_cast<int>(status));
+  }
+  constexpr int kWarps = kSlotThreads / kWarpSize;
+  for (int position = count + kWarps - 1 - warp_id(); position < call.positions;
+       position += kWarps) {
+    sampling::write_padding(call, call.place_of(request, position), lane_id(), kWarpSize);
+  }
+  if (count == 0 || !call.records) return;
+  record(slot, header, count, drawn);
+  if (header.settings.window > 0) recount_window(slot, tally);
+}
+
+}  // namespace
+
+void load_verify_kernel(Device device) { can_start_early<verify_kernel>(device); }
+
+}  // namespace logitkit::cuda
+
+void logitkit::sampling::run_on_cuda(const Context& context, const VerifyCall& call) {
+  const cuda::DeviceGuard guard(context.device());
+  VerifyCall packed_call = call;
+  cuda::HostArguments arguments(context);
+  cuda::pack(arguments, static_cast<SurveyCall&>(packed_call));
+  const cuda::PackedArguments packed = arguments.send();
+  cuda::launch_survey(context, packed_call, packed);
+  cuda::launch(cuda::verify_kernel,
+               {.blocks = static_cast<unsigned>(call.requests()),
+                .threads = cuda::kSlotThreads,
+                .starts_early = cuda::can_start_early<cuda::verify_kernel>(context.device())},
+               context, packed_call, packed);
+}
