@@ -87,8 +87,8 @@ class NucleusSearch {
       }
       if (by_histogram) break;
     }
-    if (listed.above.mass >= limit_) listed = {.above = {ceiling_at(max_), 0}};
-    return count_onward(listed.above, listed.above_count);
+    const bool overshot = listed.above.mass >= limit_;
+    return count_onward(overshot ? Kept{ceiling_at(max_), 0} : listed.above, overshot ? 0 : listed.above_count);
   }
 
  private:

@@ -49,9 +49,10 @@ __global__ void __launch_bounds__(kDrawThreads, kBlocksPerMultiprocessor<Team>)
   wait_for_prior_kernel();
   admit_next_kernel();
 
-  const bool bad = read_row(call, packed.data(), place, records, [&](sampling::Row& row) {
+  const auto adapt = [&](sampling::Row& row) {
     shared().survey.given = sampling::adapt(call, packed.data(), place, row);
-  });
+  };
+  const bool bad = read_row(call, packed.data(), place, records, adapt);
   Summariser<Reader, Team> summariser(sampling::RowReader(call, packed.data(), place).logits(),
                                       call.vocab_size);
   Finding found{.status = settle_row<SurveyCall>(bad)};
