@@ -24,8 +24,9 @@ inline constexpr std::int64_t kMaxVocabSize = std::int64_t{1} << 20;
 inline constexpr int kMaxPenaltyWindow = 4096;
 /// For top logprobs and beam candidates.
 inline constexpr int kMaxTopTokens = 1024;
-/// For a request's beams, and for its positions: one more than its drafts.
-inline constexpr int kMaxRowsPerRequest = 1024;
+/// For one request.
+inline constexpr int kMaxBeams = 1024;
+inline constexpr int kMaxDrafts = 255;
 
 /// One request's settings.
 struct SamplingParams {

@@ -71,7 +71,7 @@ class RowCall {
   /// [B], or with drafts [B, n + 1]. For arguments that the library will refuse, it is anything.
   [[nodiscard]] Dims row_shape(const std::optional<View>& drafts = {}) const {
     if (drafts) {
-      const bool valid = drafts->rank() == 2 && drafts->shape[1] < kMaxRowsPerRequest;
+      const bool valid = drafts->rank() == 2 && drafts->shape[1] <= kMaxDrafts;
       return valid ? Dims{drafts->shape[0], drafts->shape[1] + 1} : Dims{0, 0};
     }
     if (rows.logit_rows) return {rows.logit_rows->shape[0]};

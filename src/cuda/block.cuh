@@ -41,6 +41,17 @@ __device__ __forceinline__ void prefetch(const void* address) {
   asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
 }
 
+/// Brings a `__grid_constant__` parameter into the constant cache, all its lines at once: each launch
+/// finds them cold, and would otherwise wait for one after another.
+template <class Parameter>
+__device__ __forceinline__ void prefetch_parameter(const Parameter& parameter) {
+  constexpr unsigned kLineWords = 16;
+  __shared__ volatile int sink[kWarpSize];
+  for (unsigned word = warp_id() * kLineWords; word < sizeof(Parameter) / sizeof(int); word += blockDim.x / kWarpSize * kLineWords) {
+    if (lane_id() == 0) sink[warp_id()] = reinterpret_cast<const int*>(&parameter)[word];
+  }
+}
+
 /// Waits for all additions to a shared counter, returns it, and leaves it 0.
 __device__ __forceinline__ int take_count(int& counter) {
   __syncthreads();

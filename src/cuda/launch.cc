@@ -53,6 +53,15 @@ void launch_untyped(const void* kernel, const LaunchShape& shape, const Context&
   check(cudaLaunchKernelExC(&config, kernel, arguments), "launching a kernel");
 }
 
+int multiprocessors(Device device) {
+  static PerDevice<int> counts;
+  return counts.get(device, [&] {
+    int count = 0;
+    check(cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, device.index), "counting multiprocessors");
+    return count;
+  });
+}
+
 int active_clusters(const void* kernel, const LaunchShape& shape) {
   Attributes attributes{};
   const cudaLaunchConfig_t config = config_for(shape, nullptr, attributes);

@@ -65,6 +65,9 @@ struct LaunchShape {
 void launch_untyped(const void* kernel, const LaunchShape& shape, const Context& context,
                     void** arguments);
 
+/// Of the current device.
+int multiprocessors(Device device);
+
 /// How many of the shape's clusters can run at once on the current device.
 int active_clusters(const void* kernel, const LaunchShape& shape);
 

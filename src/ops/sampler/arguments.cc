@@ -33,10 +33,10 @@ bool is_same_array(const View& a, const View& b) {
 
 }  // namespace
 
-void CallBuilder::nest(std::string_view name, const View& view, int more) {
+void CallBuilder::nest(std::string_view name, const View& view, int more, int widest) {
   check_.value(view.rank() == 2, name, " must have rank 2, got shape ", view.shape);
-  check_.value(view.shape[1] >= 1 - more && view.shape[1] <= kMaxRowsPerRequest - more, name,
-               " must be from ", 1 - more, " to ", kMaxRowsPerRequest - more, " wide, got shape ",
+  check_.value(view.shape[1] >= 1 - more && view.shape[1] <= widest, name,
+               " must be from ", 1 - more, " to ", widest, " wide, got shape ",
                view.shape);
   call_.positions = static_cast<int>(view.shape[1]) + more;
   check_.value(view.shape[0] <= kMaxRows / call_.positions, "the batch must have at most ",
@@ -45,7 +45,7 @@ void CallBuilder::nest(std::string_view name, const View& view, int more) {
 }
 
 void CallBuilder::add_drafts(const View& drafts) {
-  nest("drafts", drafts, 1);
+  nest("drafts", drafts, 1, kMaxDrafts);
   call_.drafts = add_small("drafts", drafts, kIndexTypes, drafts.shape);
 }
 

@@ -19,8 +19,9 @@ class CallBuilder {
  public:
   CallBuilder(const Checker& check, NestedCall& call) : check_(check), call_(call) {}
 
-  /// Gives each request several rows: an array [B, P - `more`] says how many. It comes first.
-  void nest(std::string_view name, const View& view, int more);
+  /// Gives each request several rows: an array [B, P - `more`] says how many, and is at most
+  /// `widest` wide. It comes first.
+  void nest(std::string_view name, const View& view, int more, int widest);
   void add_drafts(const View& drafts);
 
   /// This fixes the number of rows, so it comes before all below. `vocab_size` defaults to the

@@ -120,7 +120,7 @@ void Sampler::beam_candidates(const Context& context, const BeamArgs& args,
   call.goal = sampling::Goal::kBeam;
   call.softcap = state_->softcap;
   call.table = state_->table;
-  builder.nest("slots", args.slots, 0);
+  builder.nest("slots", args.slots, 0, kMaxBeams);
   builder.add_logits(args.logits, call.table.vocab_size(), args.rows);
   builder.add(sampling::kSlots, "slots", args.slots, kIndexTypes);
   call.scores = builder.add_small(

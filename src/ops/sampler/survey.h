@@ -63,6 +63,7 @@ LOGITKIT_RULE Status status_of_token(int token) {
 struct Given {
   int target = -1;  ///< The token to score, or the draft to weigh.
   float score = 0;  ///< A beam's.
+  Line draft_probs;  ///< If there is a draft to weigh.
 };
 
 /// Fits a row that has its settings to the call's goal, which may change its status.
@@ -84,8 +85,12 @@ LOGITKIT_RULE Given adapt(const SurveyCall& call, const void* packed, Place plac
     if (!is_finite(given.score)) row.status = Status::kInvalidArgument;
     if (given.score == -kInfinity) row.status = Status::kNoCandidate;
   } else if (call.weighs_drafts && place.position < call.positions - 1) {
-    given.target =
-        static_cast<int>(call.drafts.line(place.request).unpacked(packed).integer(place.position));
+    const std::int64_t draft = call.drafts.line(place.request).unpacked(packed).integer(place.position);
+    if (draft < 0 || draft >= call.vocab_size || row.status != Status::kOk) return given;
+    given.target = static_cast<int>(draft);
+    given.draft_probs = call.draft_probs_nesting.line(call.draft_probs, place.row - place.request, nullptr);
+    const float q = given.draft_probs.real(given.target);
+    if (q < 0 || !is_finite(q)) row.status = Status::kInvalidArgument;
   }
   return given;
 }
@@ -103,16 +108,6 @@ LOGITKIT_RULE Row raw_row_of(Row row) {
 struct Residual {
   Softmax target;
   Line draft_probs;  ///< With no data, a race is among p itself.
-
-  static LOGITKIT_RULE Residual at(const SurveyCall& call, Place place, const Softmax& target) {
-    const std::int64_t row = place.request * (call.positions - 1) + place.position;
-    return {target, call.draft_probs_nesting.line(call.draft_probs, row, nullptr)};
-  }
-
-  [[nodiscard]] LOGITKIT_RULE bool can_weigh(int draft) const {
-    const float q = draft_probs.real(draft);
-    return q >= 0 && q <= kMaxFloat;
-  }
 
   /// `x` is the draft's value.
   [[nodiscard]] LOGITKIT_RULE bool accepts(int draft, float x, Noise noise) const {
@@ -156,26 +151,32 @@ LOGITKIT_RULE void write_finding(const SurveyCall& call, Place place, Finding fo
   call.entropy.outer.write_real(place.request, found.entropy);
 }
 
-LOGITKIT_RULE void write_top(const SurveyCall& call, Place place, int item, int token,
-                             float logprob) {
-  call.top_tokens.line(place.request, place.position).write(item, token);
-  call.top_logprobs.line(place.request, place.position).write_real(item, logprob);
-}
+/// Where a row's top tokens go.
+struct TopList {
+  Column tokens, logprobs;
+  int count;
 
-/// Empties a position of `verify`. Threads may share that: one takes every `step`-th item from
-/// `first`.
-LOGITKIT_RULE void write_padding(const SurveyCall& call, Place place, int first, int step) {
-  if (first == 0) write_finding(call, place, {});
-  for (int item = first; item < call.top_count; item += step)
-    write_top(call, place, item, -1, -kInfinity);
-}
+  static LOGITKIT_RULE TopList of(const SurveyCall& call, Place place) {
+    return {call.top_tokens.line(place.request, place.position), call.top_logprobs.line(place.request, place.position), call.top_count};
+  }
 
-/// Writes the top token that has `key`, or padding if the softmax leaves it out.
-LOGITKIT_RULE void write_top(const SurveyCall& call, Place place, int item, Key key,
-                             const Softmax& softmax, float score) {
-  const bool kept = key >= softmax.floor;
-  write_top(call, place, item, kept ? token_of(key) : -1,
-            kept ? saturate(score + softmax.logprob(value_of(key))) : -kInfinity);
+  LOGITKIT_RULE void pad(int item) const {
+    tokens.write(item, -1);
+    logprobs.write_real(item, -kInfinity);
+  }
+
+  /// Writes the token that has `key`, or padding if the softmax leaves it out.
+  LOGITKIT_RULE void write(int item, Key key, const Softmax& softmax, float score) const {
+    const bool kept = key >= softmax.floor;
+    tokens.write(item, kept ? token_of(key) : -1);
+    logprobs.write_real(item, kept ? saturate(score + softmax.logprob(value_of(key))) : -kInfinity);
+  }
+};
+
+/// Writes a row that has no token. Threads may share that: one takes every `step`-th item from `first`.
+LOGITKIT_RULE void write_empty(const SurveyCall& call, Place place, Status status, int first = 0, int step = 1) {
+  if (first == 0) write_finding(call, place, {.status = status});
+  for (int item = first; item < call.top_count; item += step) TopList::of(call, place).pad(item);
 }
 
 }  // namespace logitkit::sampling

@@ -46,6 +46,19 @@ struct WriteCall : NestedCall {
   }
 };
 
+/// Division by a temperature, as two multiplications: an extreme one has no normal reciprocal.
+struct Divider {
+  float factor;
+  float extra_factor;
+
+  static LOGITKIT_RULE Divider by(float divisor) {
+    float extra = 1;
+    if (divisor < 0x1p-64F) extra = 0x1p64F;
+    if (divisor > 0x1p64F) extra = 0x1p-64F;
+    return {1 / (divisor * extra), extra};
+  }
+};
+
 /// The largest finite value of a float type.
 LOGITKIT_RULE float largest_of(DType dtype) {
   if (dtype == DType::kFloat32) return kMaxFloat;

@@ -67,22 +67,13 @@ class RowSurvey {
     if (call_.goal == sampling::Goal::kScore) return score(survivors, softmax);
     if (call_.goal != sampling::Goal::kDraw) return found;
 
-    Key winner = 0;
-    if (call_.weighs_drafts) {
-      winner = speculate(survivors, weigher, softmax);
-      if (winner == 0) return {.status = Status::kInvalidArgument};
-    } else {
-      winner = draw_survivor(row_, values_, space_.main, survivors, weigher, max);
-    }
+    const Key winner = call_.weighs_drafts ? speculate(survivors, weigher, softmax) : draw_survivor(row_, values_, space_.main, survivors, weigher, max);
     return {.token = token_of(winner), .logprob = softmax.logprob(value_of(winner))};
   }
 
-  /// 0 if the draft's own probability is bad.
   Key speculate(const Survivors& survivors, Weigher& weigher, const Softmax& softmax) {
-    sampling::Residual residual{.target = softmax, .draft_probs = {}};
+    const sampling::Residual residual{softmax, given_.draft_probs};
     if (const int draft = given_.target; draft >= 0) {
-      residual = sampling::Residual::at(call_, place_, softmax);
-      if (!residual.can_weigh(draft)) return 0;
       const float x = value_of_token(survivors, draft);
       if (residual.accepts(draft, x, row_.noise)) return key_of(x, draft);
     }
@@ -134,10 +125,8 @@ class RowSurvey {
     for (int index = 0; index < list.size; ++index)
       keys[index] = key_of(list.values[index], list.ids[index]);
     std::sort(keys.begin(), keys.begin() + list.size, std::greater<>());
-    for (int item = 0; item < call_.top_count; ++item) {
-      sampling::write_top(call_, place_, item, item < list.size ? keys[item] : 0, softmax,
-                          given_.score);
-    }
+    const auto top = sampling::TopList::of(call_, place_);
+    for (int item = 0; item < top.count; ++item) top.write(item, item < list.size ? keys[item] : 0, softmax, given_.score);
   }
 
   const sampling::SurveyCall& call_;

@@ -37,11 +37,6 @@ HWY_EXPORT(survey_row);
 namespace logitkit::sampling {
 namespace {
 
-void write_failure(const SurveyCall& call, Place place, Status status) {
-  write_finding(call, place, {.status = status});
-  for (int item = 0; item < call.top_count; ++item) write_top(call, place, item, -1, -kInfinity);
-}
-
 /// Writes all of a row's results.
 Finding survey(const SurveyCall& call, Place place, Row& row, const cpu::SurveySpace& space) {
   const Given given = adapt(call, nullptr, place, row);
@@ -51,7 +46,7 @@ Finding survey(const SurveyCall& call, Place place, Row& row, const cpu::SurveyS
   if (found.status == Status::kOk) {
     write_finding(call, place, found);
   } else {
-    write_failure(call, place, found.status);
+    write_empty(call, place, found.status);
   }
   return found;
 }
@@ -76,7 +71,7 @@ void verify(const VerifyCall& call, std::int64_t request, cpu::SurveySpace& spac
   if (found.status != Status::kOk) count = 0;
   for (int position = 0; position < call.positions; ++position) {
     if (position >= count) {
-      write_padding(call, call.place_of(request, position), 0, 1);
+      write_empty(call, call.place_of(request, position), Status::kOk);
     } else if (call.records) {
       cpu::record(slot, static_cast<int>(tokens.integer(position)));
     }

@@ -11,7 +11,7 @@
 namespace logitkit::cuda {
 
 __device__ __forceinline__ int draft_at(int index) {
-  return static_cast<int>(shared().drafts.ids.integer(index));
+  return shared().drafts.ids[index];
 }
 
 __device__ __forceinline__ bool has_draft_in(int tile) {
@@ -39,13 +39,13 @@ __device__ __forceinline__ void read_drafts(const sampling::NestedCall& call, co
     } else if (!sampling::is_token_or_padding(id, call.vocab_size)) {
       bad = greater(bad, -index);
     } else if (index < count) {
+      drafts.ids[index] = static_cast<int>(id);
       atomicOr(&drafts.tiles[id >> 13], 1U << (id >> 8 & 31));
     }
   }
   end = -warp_reduce(end, Max{});
   bad = -warp_reduce(bad, Max{});
   if (lane_id() != 0) return;
-  drafts.ids = ids;
   drafts.count = count;
   drafts.status = count > end ? Status::kSkipped : Status::kOk;
   if (bad < end) drafts.status = Status::kInvalidArgument;
@@ -98,6 +98,7 @@ inline __device__ __noinline__ DraftedEntry count_drafts(Entry entry, int index)
   bool is_repeat = own_draft >= 0 && row.slot.is_marked(token);
   std::uint32_t drafted = 0;
   std::uint32_t recent = window > 0 ? times_in_window(index) : 0;
+#pragma unroll 1
   for (int draft = 0; draft < count; ++draft) {
     if (draft_at(draft) != token) continue;
     is_repeat |= draft < own_draft;
@@ -108,6 +109,7 @@ inline __device__ __noinline__ DraftedEntry count_drafts(Entry entry, int index)
   if (window == 0) return {entry, is_repeat};
   // Each draft pushes a token out of a full window: one of the slot's, or an earlier draft.
   const auto length = static_cast<std::int64_t>(row.prompt_length + row.noise.position) - count;
+#pragma unroll 1
   for (int draft = 0; draft < count; ++draft) {
     const std::int64_t place = length + draft - window;
     if (place < 0) continue;

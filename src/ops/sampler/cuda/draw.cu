@@ -28,6 +28,7 @@ __global__ void __launch_bounds__(kDrawThreads, kBlocksPerMultiprocessor<Team>)
     draw_kernel(const __grid_constant__ DrawCall call,
                 const __grid_constant__ PackedArguments packed) {
   const sampling::Place place = DrawCall::place_of(Team::index());
+  prefetch_parameter(call);
   clear_counts();
   prefetch_slot(call, packed.data(), place, Team::rank(), Team::size());
   wait_for_prior_kernel();

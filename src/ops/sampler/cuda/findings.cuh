@@ -1,6 +1,8 @@
 #pragma once
 
-// What a survey finds of a summarised row. Every function here is called by the whole first block.
+// What a survey finds of a summarised row. Every function here is called by a whole block. Each part
+// that only some calls need is a function of its own: jumping over code costs a miss in the
+// instruction cache.
 
 #include "ops/sampler/cuda/choose.cuh"
 #include "ops/sampler/cuda/kept.cuh"
@@ -9,63 +11,61 @@
 namespace logitkit::cuda {
 
 using sampling::Finding;
-using sampling::SurveyCall;
 
-/// Writes the top tokens from the first `listed` keys of the sorted shortlist.
-inline __device__ __noinline__ void write_top(const SurveyCall& call, sampling::Place place,
-                                              int listed, Softmax softmax) {
-  for_each_index(call.top_count, [&](int item) {
-    sampling::write_top(call, place, item, item < listed ? shared().shortlist[item] : 0, softmax,
-                        shared().survey.given.score);
-  });
-}
-
+/// Writes the top tokens, which are among the shortlist's `listed` keys or, if that is -1, yet to be
+/// found. It ends with a barrier.
 template <class Reader>
-__device__ __forceinline__ void find_and_write_top(const SurveyCall& call, sampling::Place place,
-                                                   float max, Softmax softmax) {
-  const int listed = call_find_top_k<Reader>(call.top_count, max).listed;
-  sort_shortlist(listed);
-  write_top(call, place, listed, softmax);
+__device__ __noinline__ void write_top(int listed, float max, Softmax softmax) {
+  const sampling::TopList top = shared().survey.top;
+  const float score = shared().survey.given.score;
+  if (listed < 0) {
+    const TopK found = list_top<Reader>(top.count, max, false);
+    listed = found.listed > kFinalistCount ? drop_under(found.floor, found.listed) : found.listed;
+  }
+  if (listed <= kFinalistCount) {
+    const Ranked own = rank_own_key(shared().shortlist, listed);
+    if (own.is_speaker && own.before < top.count) top.write(own.before, own.key, softmax, score);
+    for_each_index(top.count - listed, [&](int item) { top.pad(listed + item); });
+  } else {
+    sort_shortlist(listed);
+    for_each_index(top.count, [&](int item) { top.write(item, item < listed ? shared().shortlist[item] : 0, softmax, score); });
+  }
   __syncthreads();
 }
 
-/// The softmax of the raw row. This writes its top tokens, for which the block's row and summaries
-/// stand for the raw ones meanwhile.
+/// The softmax of the raw row, and its top tokens if `writes_top`. For those, the block's row and
+/// summaries stand for the raw ones meanwhile.
 template <class Reader>
-__device__ __forceinline__ Softmax survey_raw_row(const SurveyCall& call, sampling::Place place) {
-  std::uint32_t top = 0;
-  for_each_tile([&](int tile) { top = greater(top, ordinal_of(shared().tiles[tile].extra)); });
-  const float max = from_ordinal(block_all_reduce(top, Max{}));
-  Softmax softmax{Weights::below(max, Weights::scale_for(1)), kLowestFiniteKey,
-                  sampling::not_a_number()};
-  if (!is_finite(max)) {
-    write_top(call, place, 0, softmax);
-    return softmax;
-  }
+__device__ __noinline__ Softmax survey_raw_row(bool writes_top) {
+  std::uint32_t greatest = 0;
+  for_each_tile([&](int tile) { greatest = greater(greatest, ordinal_of(shared().tiles[tile].extra)); });
+  const float max = from_ordinal(block_all_reduce(greatest, Max{}));
+  const Weights weights = Weights::below(max, Weights::scale_for(1));
   const auto trade_maxima = [](int tile) {
     TileSummary& summary = shared().tiles[tile];
     const float own = summary.max;
     summary.max = summary.extra;
     summary.extra = own;
   };
-  sampling::Row& row = shared().row;
   Mass mass = 0;
   for_each_tile([&](int tile) {
-    mass += mass_of(shared().extra_sums[tile] * softmax.weights.weight(shared().tiles[tile].extra));
-    if (call.top_count > 0) trade_maxima(tile);
+    mass += mass_of(shared().extra_sums[tile] * weights.weight(shared().tiles[tile].extra));
+    if (writes_top) trade_maxima(tile);
   });
-  if (thread_id() == 0 && call.top_count > 0) shared().survey.adjustments.trade_with(row);
-  softmax.total = weight_of(block_all_reduce(mass, Sum{}));
-  if (call.top_count == 0) return softmax;
-  find_and_write_top<Reader>(call, place, max, softmax);
+  Adjustments& adjustments = shared().survey.adjustments;
+  if (thread_id() == 0 && writes_top) adjustments = Adjustments{}.swap_into(shared().row);
+  const float total = weight_of(block_all_reduce(mass, Sum{}));
+  const Softmax softmax{weights, kLowestFiniteKey, is_finite(max) ? total : sampling::not_a_number()};
+  if (!writes_top) return softmax;
+  write_top<Reader>(is_finite(max) ? -1 : 0, max, softmax);
   for_each_tile(trade_maxima);
-  if (thread_id() == 0) shared().survey.adjustments.trade_with(row);
+  if (thread_id() == 0) adjustments.swap_into(shared().row);
   __syncthreads();
   return softmax;
 }
 
 /// The row has no entries and no filters.
-__device__ __forceinline__ Finding score_target(Softmax softmax) {
+inline __device__ __noinline__ Finding score_target(Softmax softmax) {
   Mass surprise = 0;
   int before = 0;
   for_each_tile([&](int tile) {
@@ -82,7 +82,7 @@ __device__ __forceinline__ Finding score_target(Softmax softmax) {
 
 /// A token's value after stage 6, or -inf if it is under `least`.
 template <class Reader>
-__device__ __noinline__ float value_of_token(int token, float least) {
+__device__ __forceinline__ float value_of_token(int token, float least) {
   const sampling::Row& row = shared().row;
   bool has_entry = row.entry_count > 0 && row.slot.is_marked(token);
   for (int index = 0; row.entry_count > 0 && index < shared().drafts.count; ++index) {
@@ -95,18 +95,20 @@ __device__ __noinline__ float value_of_token(int token, float least) {
 }
 
 /// Weighs the position's draft, if it has one, and returns its key if it is accepted. Otherwise it
-/// returns 0, and has made the row's draw a plain race among the residual, from the softmax's
-/// floor.
+/// returns 0, and has made the row's draw a plain race among the residual, from the softmax's floor.
 template <class Reader>
-__device__ __forceinline__ Key weigh_draft(const sampling::Residual& residual) {
+__device__ __noinline__ Key weigh_draft(Softmax softmax) {
   sampling::Row& row = shared().row;
-  if (const int draft = shared().survey.given.target; draft >= 0) {
-    const float x = value_of_token<Reader>(draft, value_of(residual.target.floor));
-    if (residual.accepts(draft, x, row.noise)) return key_of(x, draft);
+  SurveyState& survey = shared().survey;
+  const int draft = survey.given.target;
+  if (draft >= 0) {
+    const float x = value_of_token<Reader>(draft, value_of(softmax.floor));
+    if (sampling::Residual{softmax, survey.given.draft_probs}.accepts(draft, x, row.noise)) return key_of(x, draft);
   }
   __syncthreads();
   if (thread_id() == 0) {
-    shared().survey.residual = residual;
+    survey.races_residual = draft >= 0;
+    survey.softmax = softmax;
     row.settings.filters.top_p = 1;
     row.settings.filters.needs_row_mass = false;
   }
@@ -114,60 +116,56 @@ __device__ __forceinline__ Key weigh_draft(const sampling::Residual& residual) {
   return 0;
 }
 
-__device__ __forceinline__ void write_kept(KeptRows kept, std::int64_t row, Softmax softmax) {
-  if (thread_id() == 0) kept[row].softmax = softmax;
-  for_each_index(round_up(row_tiles(), kWarpSize), [&](int tile) {
-    const unsigned bits =
-        __ballot_sync(kFullWarp, tile < row_tiles() && tile_ceiling(tile) >= softmax.floor);
-    if (lane_id() == 0) kept.tiles(row)[tile / kWarpSize] = bits;
-  });
+__device__ __forceinline__ void write_kept(KeptRow& kept, int listed, Softmax softmax) {
+  if (listed > KeptRow::kMostListed) listed = -1;
+  if (thread_id() < listed) kept.keys[thread_id()] = shared().shortlist[thread_id()];
+  if (thread_id() != kDrawThreads - 1) return;
+  kept.softmax = softmax;
+  kept.listed = listed;
+}
+
+/// The first token's key. It is also left as the whole shortlist.
+template <class Reader>
+__device__ __noinline__ Key list_first(Key best) {
+  const Key first = first_key<Reader>(best);
+  if (thread_id() == 0) shared().shortlist[0] = first;
+  __syncthreads();
+  return first;
+}
+
+template <class Reader>
+__device__ __noinline__ Key call_draw_after_top_k(float max, TopK top_k) {
+  return draw_after_top_k<Reader>(max, top_k);
 }
 
 /// Stages 7 to 11, as far as the call needs them, given what `Summariser::join` found. It writes
 /// the top tokens, and leaves the key of any token drawn in `winner`.
 template <class Reader>
-__device__ __forceinline__ Finding survey_row(const SurveyCall& call, sampling::Place place,
-                                              KeptRows kept_rows, Key best, Key& winner) {
+__device__ __forceinline__ Finding survey_row(const sampling::SurveyCall& call, KeptRow* kept_row, Key best, Key& winner) {
   const sampling::Method& filters = shared().row.filters();
   const float max = value_of(best);
-  Softmax softmax{Weights::below(max, filters.scale), kLowestFiniteKey, 1};
   TopK top_k;
+  KeptList found{{kLowestFiniteKey, mass_of(1)}, 1};
   if (filters.greedy) {
-    softmax.floor = winner = first_key<Reader>(best);
-    for_each_index(call.wants_processed_top() ? call.top_count : 0, [&](int item) {
-      sampling::write_top(call, place, item, item == 0 ? winner : 0, softmax, 0);
-    });
+    found.kept.floor = winner = list_first<Reader>(best);
   } else {
-    if (filters.top_k > 0) top_k = call_find_top_k<Reader>(filters.top_k, max);
-    if (call.needs_softmax()) {
-      const Kept kept = find_kept<Reader>(max, top_k);
-      softmax.floor = kept.floor;
-      softmax.total = fmaxf(weight_of(kept.mass), 1);
-    }
+    if (filters.top_k > 0) top_k = list_top<Reader>(filters.top_k, max, true);
+    if (call.needs_softmax()) found = find_kept<Reader>(max, top_k);
   }
-  Finding found;
-  if (call.goal == sampling::Goal::kScore) found = score_target(softmax);
-  if (call.goal == sampling::Goal::kKeep) write_kept(kept_rows, place.row, softmax);
-  if (call.wants_processed_top() && is_shortlisted(filters.top_k) && !filters.greedy) {
-    write_top(call, place, top_k.listed, softmax);
-  } else if (call.wants_processed_top() && !filters.greedy) {
-    find_and_write_top<Reader>(call, place, max, softmax);
-  }
-  if (call.goal != sampling::Goal::kDraw) return found;
-
-  if (call.weighs_drafts) {
-    sampling::Residual residual{.target = softmax, .draft_probs = {}};
-    if (const int draft = shared().survey.given.target; draft >= 0) {
-      residual = sampling::Residual::at(call, place, softmax);
-      if (!residual.can_weigh(draft)) return {.status = Status::kInvalidArgument};
-    }
-    if (!filters.greedy) winner = weigh_draft<Reader>(residual);
+  const Softmax softmax{Weights::below(max, filters.scale), found.kept.floor, fmaxf(weight_of(found.kept.mass), 1)};
+  Finding finding;
+  if (call.goal == sampling::Goal::kScore) finding = score_target(softmax);
+  if (call.goal == sampling::Goal::kKeep) write_kept(*kept_row, found.listed, softmax);
+  if (call.wants_processed_top()) write_top<Reader>(found.listed, max, softmax);
+  if (call.goal != sampling::Goal::kDraw) return finding;
+  if (call.weighs_drafts && !filters.greedy) {
+    winner = weigh_draft<Reader>(softmax);
     top_k.floor = softmax.floor;
   }
-  if (winner == 0) winner = draw_after_top_k<Reader>(max, top_k);
-  found.token = token_of(winner);
-  if (call.needs_softmax()) found.logprob = softmax.logprob(value_of(winner));
-  return found;
+  if (winner == 0) winner = call_draw_after_top_k<Reader>(max, top_k);
+  finding.token = token_of(winner);
+  if (call.needs_softmax()) finding.logprob = softmax.logprob(value_of(winner));
+  return finding;
 }
 
 }  // namespace logitkit::cuda

@@ -4,63 +4,102 @@
 
 #include <cub/block/block_scan.cuh>
 
+#include "ops/sampler/cuda/list_top.cuh"
 #include "ops/sampler/cuda/row_mass.cuh"
 #include "ops/sampler/cuda/sort.cuh"
-#include "ops/sampler/cuda/top_k.cuh"
 #include "ops/sampler/nucleus.h"
 
 namespace logitkit::cuda {
 
 using sampling::Kept;
 
-/// A survey has several uses for these, and one copy of each.
-template <class Reader>
-__device__ __noinline__ TopK call_find_top_k(int k, float max) {
-  return find_top_k<Reader>(k, max);
-}
-
 template <class Reader>
 __device__ __noinline__ Mass mass_from(Key floor, Weights weights) {
   return block_all_reduce(weigh<Reader, false>(weights, floor - 1, 0).before, Sum{});
 }
 
-/// Sorts the shortlist's `count` keys, which come next after `above`, and extends that by those
-/// from `floor` up while the mass before them is under `limit`. A `limit` of 0 stands for top-p's
-/// among the keys from `top_k_floor` up.
-inline __device__ __noinline__ Kept extend_by_shortlist(Kept above, int count, Key floor,
-                                                        Mass limit, Key top_k_floor,
-                                                        Weights weights) {
-  constexpr int kEach = kShortlistSize / kDrawThreads;
-  using Scan = cub::BlockScan<Mass, kDrawThreads, cub::BLOCK_SCAN_WARP_SCANS>;
-  __shared__ Scan::TempStorage storage;
-  sort_shortlist(count);
-  const auto key_at = [&](int index) { return index < count ? shared().shortlist[index] : 0; };
-  const auto mass_at = [&](int index) {
-    return key_at(index) >= top_k_floor ? mass_of(weights.weight(value_of(key_at(index)))) : 0;
-  };
-  const int first = thread_id() * kEach;
-  Mass masses[kEach];
-  Mass through = 0;
-#pragma unroll
-  for (int item = 0; item < kEach; ++item) through += masses[item] = mass_at(first + item);
-  Mass total = 0;
-  Scan(storage).ExclusiveSum(through, through, total);
-  through += above.mass;
-  if (limit == 0) limit = nucleus_limit(total, shared().row.filters().top_p);
-  const auto keeps = [&](int index, Mass before) {
-    return key_at(index) >= floor && before < limit;
-  };
-  bool has_last = thread_id() == 0 && !keeps(0, through);
-#pragma unroll
-  for (int item = 0; item < kEach; ++item) {
-    const bool kept = keeps(first + item, through);
-    through += masses[item];
-    if (!kept || keeps(first + item + 1, through)) continue;
-    has_last = true;
-    above = {key_at(first + item), through};
+/// Extends `above` by those of the shortlist's `count` keys, which come next, that are from `floor`
+/// up and have less mass than `limit` before them. A `limit` of 0 stands for top-p's among the keys
+/// from `top_k_floor` up. Only a long list is sorted.
+class ShortlistCut {
+ public:
+  __device__ __forceinline__ ShortlistCut(Kept above, int count, Key floor, Mass limit, Key top_k_floor, Weights weights)
+      : above_(above), count_(count), floor_(floor), limit_(limit), top_k_floor_(top_k_floor), weights_(weights) {}
+
+  [[nodiscard]] __device__ __forceinline__ Kept run() const {
+    return count_ <= kFinalistCount ? by_comparing() : by_sorting(*this);
   }
-  return broadcast(has_last, above);
-}
+
+ private:
+  [[nodiscard]] __device__ __forceinline__ Key key_at(int index) const {
+    return index < count_ ? shared().shortlist[index] : 0;
+  }
+  [[nodiscard]] __device__ __forceinline__ Mass mass_at(int index) const {
+    return key_at(index) >= top_k_floor_ ? mass_of(weights_.weight(value_of(key_at(index)))) : 0;
+  }
+  [[nodiscard]] __device__ __forceinline__ Mass limit_for(Mass total) const {
+    return limit_ != 0 ? limit_ : nucleus_limit(total, shared().row.filters().top_p);
+  }
+
+  /// Four threads add up the masses before each key.
+  [[nodiscard]] __device__ __forceinline__ Kept by_comparing() const {
+    Mass* const masses = shared().finalist_masses;
+    if (thread_id() < count_) masses[thread_id()] = mass_at(thread_id());
+    __syncthreads();
+    const int index = thread_id() / 4;
+    const Key own = key_at(index);
+    Mass before = 0;
+    Mass total = 0;
+#pragma unroll 4
+    for (int other = thread_id() % 4; other < (index < count_ ? count_ : 0); other += 4) {
+      total += masses[other];
+      before += shared().shortlist[other] > own ? masses[other] : 0;
+    }
+#pragma unroll
+    for (int distance = 1; distance < 4; distance *= 2) {
+      total += __shfl_xor_sync(kFullWarp, total, distance);
+      before += __shfl_xor_sync(kFullWarp, before, distance);
+    }
+    const bool kept = thread_id() % 4 == 0 && own >= floor_ && above_.mass + before < limit_for(total);
+    const Mass mass = block_all_reduce(kept ? masses[index] : 0, Sum{});
+    return {lesser(above_.floor, ~block_all_reduce(kept ? ~own : 0, Max{})), above_.mass + mass};
+  }
+
+  static __device__ __noinline__ Kept by_sorting(ShortlistCut cut) {
+    constexpr int kEach = kShortlistSize / kDrawThreads;
+    using Scan = cub::BlockScan<Mass, kDrawThreads, cub::BLOCK_SCAN_WARP_SCANS>;
+    sort_shortlist(cut.count_);
+    const int first = thread_id() * kEach;
+    Mass masses[kEach];
+    Mass before = 0;
+#pragma unroll
+    for (int item = 0; item < kEach; ++item) before += masses[item] = cut.mass_at(first + item);
+    Mass total = 0;
+    Scan(*reinterpret_cast<Scan::TempStorage*>(shared().finalist_masses)).ExclusiveSum(before, before, total);
+    const Mass limit = cut.limit_for(total);
+    Kept own{cut.above_.floor, 0};
+#pragma unroll
+    for (int item = 0; item < kEach; ++item) {
+      const Key key = cut.key_at(first + item);
+      if (key >= cut.floor_ && cut.above_.mass + before < limit) own = {key, own.mass + masses[item]};
+      before += masses[item];
+    }
+    return {~block_all_reduce(~own.floor, Max{}), cut.above_.mass + block_all_reduce(own.mass, Sum{})};
+  }
+
+  Kept above_;
+  int count_;
+  Key floor_;
+  Mass limit_;
+  Key top_k_floor_;
+  Weights weights_;
+};
+
+/// What the filters keep, and how many keys the shortlist has, if they include all of that; else -1.
+struct KeptList {
+  Kept kept;
+  int listed;
+};
 
 /// The nucleus of a row that is not shortlisted. It guesses a range of keys that holds the nucleus'
 /// end, and one pass lists the range and weighs all above it.
@@ -72,7 +111,7 @@ class NucleusSearch {
                                            Mass limit)
       : weights_(weights), max_(max), floor_(floor), total_(total), limit_(limit) {}
 
-  [[nodiscard]] __device__ __forceinline__ Kept run() const {
+  [[nodiscard]] __device__ __forceinline__ KeptList run() const {
     // The guess by histogram is rounded, and may miss by a hair. Top-p allows for five times this.
     const Mass slack = total_ >> 19;
     Listed listed{};
@@ -81,14 +120,15 @@ class NucleusSearch {
       const KeyRange range = by_histogram ? guess_by_histogram() : guess_peak();
       listed = list(range);
       if (listed.count <= kShortlistSize && listed.above.mass < limit_ + slack) {
-        const Kept kept = extend_by_shortlist(listed.above, listed.count, floor_, limit_,
-                                              kLowestFiniteKey, weights_);
-        if (kept.mass + (by_histogram ? slack : 0) >= limit_ || range.low <= floor_) return kept;
+        const Kept kept = ShortlistCut(listed.above, listed.count, floor_, limit_, kLowestFiniteKey, weights_).run();
+        if (kept.mass + (by_histogram ? slack : 0) >= limit_ || range.low <= floor_) {
+          return {kept, range.reaches_top() ? listed.count : -1};
+        }
       }
       if (by_histogram) break;
     }
     const bool overshot = listed.above.mass >= limit_;
-    return count_onward(overshot ? Kept{ceiling_at(max_), 0} : listed.above, overshot ? 0 : listed.above_count);
+    return {count_onward(overshot ? Kept{ceiling_at(max_), 0} : listed.above, overshot ? 0 : listed.above_count), -1};
   }
 
  private:
@@ -180,30 +220,25 @@ class NucleusSearch {
 };
 
 template <class Reader>
-__device__ __noinline__ Kept search_nucleus(Weights weights, float max, Key floor, Mass total,
-                                            Mass limit) {
+__device__ __noinline__ KeptList search_nucleus(Weights weights, float max, Key floor, Mass total, Mass limit) {
   return NucleusSearch<Reader>(weights, max, floor, total, limit).run();
 }
 
-/// For a row that is not greedy. If top-k is shortlisted, that is left sorted.
+/// For a row that is not greedy.
 template <class Reader>
-__device__ __forceinline__ Kept find_kept(float max, TopK top_k) {
+__device__ __noinline__ KeptList find_kept(float max, TopK top_k) {
   const sampling::Method& filters = shared().row.filters();
   const Weights weights = Weights::below(max, filters.scale);
   const Key by_min_p = min_p_floor(max, filters.temperature, filters.min_p);
   const Key floor = greater(top_k.floor, by_min_p);
   if (is_shortlisted(filters.top_k)) {
-    return extend_by_shortlist({}, top_k.listed, floor, 0, top_k.floor, weights);
+    return {ShortlistCut({~Key{0}, 0}, top_k.listed, floor, 0, top_k.floor, weights).run(), top_k.listed};
   }
-  if (filters.top_p == 1 && floor != kLowestFiniteKey)
-    return {floor, mass_from<Reader>(floor, weights)};
-  const Mass total = top_k.floor == kLowestFiniteKey && filters.top_k == 0
-                         ? whole_row_mass<Reader>(weights)
-                         : mass_from<Reader>(top_k.floor, weights);
-  if (filters.top_p == 1) return {floor, total};
-  const Kept kept =
-      search_nucleus<Reader>(weights, max, by_min_p, total, nucleus_limit(total, filters.top_p));
-  return kept.floor >= top_k.floor ? kept : Kept{top_k.floor, total};
+  const bool cuts_by_floor = filters.top_k > 0 || (filters.top_p == 1 && filters.min_p > 0);
+  const Mass total = cuts_by_floor ? mass_from<Reader>(filters.top_p == 1 ? floor : top_k.floor, weights) : whole_row_mass<Reader>(weights);
+  if (filters.top_p == 1) return {{floor, total}, -1};
+  const KeptList found = search_nucleus<Reader>(weights, max, by_min_p, total, nucleus_limit(total, filters.top_p));
+  return found.kept.floor >= top_k.floor ? found : KeptList{{top_k.floor, total}, -1};
 }
 
 }  // namespace logitkit::cuda

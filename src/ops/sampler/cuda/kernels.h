@@ -21,42 +21,18 @@ void pack(HostArguments& arguments, sampling::NestedCall& call);
 void pack(HostArguments& arguments, sampling::SurveyCall& call);
 void pack(HostArguments& arguments, const sampling::Table& table, sampling::Nesting& nesting);
 
-/// What a survey for `Goal::kKeep` leaves of each row, in a temporary.
-class KeptRows {
- public:
-  struct alignas(16) Row {
-    Softmax softmax;
-    Status status;
-  };
+/// What a survey for `Goal::kKeep` leaves of a row, in a temporary.
+struct alignas(16) KeptRow {
+  static constexpr int kMostListed = 256;
 
-  static std::size_t bytes_for(const sampling::RowCall& call) {
-    return call.rows * (sizeof(Row) + sizeof(std::uint32_t) * words_for(call));
-  }
-
-  KeptRows() = default;
-  KeptRows(void* memory, const sampling::RowCall& call)
-      : rows_(static_cast<Row*>(memory)),
-        tiles_(reinterpret_cast<std::uint32_t*>(rows_ + call.rows)),
-        words_(words_for(call)) {}
-
-  LOGITKIT_RULE Row& operator[](std::int64_t row) const { return rows_[row]; }
-  /// A bit a tile: set if the filters keep any of its tokens that have no entry.
-  [[nodiscard]] LOGITKIT_RULE std::uint32_t* tiles(std::int64_t row) const {
-    return tiles_ + row * words_;
-  }
-
- private:
-  static int words_for(const sampling::RowCall& call) {
-    return divide_up(sampling::tile_count(call.vocab_size), 32);
-  }
-
-  Row* rows_ = nullptr;
-  std::uint32_t* tiles_ = nullptr;
-  int words_ = 0;
+  Softmax softmax;
+  Status status;
+  int listed;             ///< -1 unless `keys` has every token that is kept.
+  Key keys[kMostListed];  ///< Some may be under the softmax's floor.
 };
 
 /// `call` is packed.
 void launch_survey(const Context& context, const sampling::SurveyCall& call,
-                   const PackedArguments& packed, KeptRows kept = {});
+                   const PackedArguments& packed, KeptRow* kept = nullptr);
 
 }  // namespace logitkit::cuda

@@ -27,19 +27,14 @@ constexpr int cluster_size_for(std::int64_t rows, int tiles, const ClusterCapaci
   return 0;
 }
 
-/// How many blocks share the writing of a row: enough to give a warp one batch of tiles, or more if
-/// the batch would leave multiprocessors idle. The cap keeps a call that only touches entries from
-/// costing by the vocabulary.
-constexpr int write_blocks_for(std::int64_t rows, int tiles) {
-  constexpr int kTilesPerBlock = 64;
+/// How many blocks share the writing of a row. All of a batch's run at once, two to a multiprocessor,
+/// since a block spends microseconds on its arguments before it streams.
+constexpr int write_blocks_for(std::int64_t rows, int tiles, int multiprocessors) {
   constexpr int kLeastTilesPerBlock = 16;
-  constexpr std::int64_t kCap = 8;
-  constexpr std::int64_t kFullGrid = 128;
-  const std::int64_t spread = std::min<std::int64_t>(
-      kFullGrid / rows, (tiles + kLeastTilesPerBlock - 1) / kLeastTilesPerBlock);
-  const auto needed = std::min<std::int64_t>(
-      {kCap, (tiles + kTilesPerBlock - 1) / kTilesPerBlock, INT32_MAX / rows});
-  return static_cast<int>(std::max(spread, needed));
+  const std::int64_t most = (tiles + kLeastTilesPerBlock - 1) / kLeastTilesPerBlock;
+  // A batch that cannot keep two busy does best with a multiprocessor to each block.
+  const std::int64_t running = rows * most < std::int64_t{4} * multiprocessors ? multiprocessors : 2 * multiprocessors;
+  return static_cast<int>(std::clamp<std::int64_t>(running / rows, 1, most));
 }
 
 }  // namespace logitkit::cuda

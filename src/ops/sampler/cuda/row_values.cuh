@@ -40,7 +40,7 @@ struct TileLoads {
   }
 
   template <class FirstOf>
-  __device__ __forceinline__ void load_hiding(FirstOf first_of) {
+  __device__ __forceinline__ void load_hiding(FirstOf first_of, bool with_marks = true) {
     const sampling::Row& row = shared().row;
     const auto word = [&](int item) { return lesser(first_of(item), row.vocab_size - 1) >> 5; };
 #pragma unroll
@@ -49,7 +49,7 @@ struct TileLoads {
       allowed[item] = ~0U;
     }
     if (!hides()) return;
-    if (row.entry_count > 0) {
+    if (with_marks && row.entry_count > 0) {
 #pragma unroll
       for (int item = 0; item < kCount; ++item) marks[item] = global(row.slot.marks)[word(item)];
       if constexpr (Reader::kIsNested) mark_drafts(word, marks);
@@ -126,6 +126,13 @@ struct ChunkValues {
   Adjusted items[kChunkSize / kWarpSize];
 };
 
+/// A warp asks for a chunk of the slot's entries, if it has so many.
+__device__ __forceinline__ void prefetch_chunk(int chunk) {
+  const sampling::Row& row = shared().row;
+  const int index = chunk * kChunkSize + 2 * lane_id();
+  if (index < lesser(row.entry_count, row.slot_entries)) prefetch(row.slot.entries + index);
+}
+
 /// Makes entry `index` as the penalties see it. False for a draft that repeats an entry.
 template <class Reader>
 __device__ __forceinline__ bool count_entry(int index, Entry& entry) {
@@ -141,8 +148,9 @@ __device__ __forceinline__ bool count_entry(int index, Entry& entry) {
   return true;
 }
 
-template <class Reader>
-__device__ __forceinline__ ChunkValues read_chunk(int chunk) {
+/// An entry is left out, as if past the last, unless `is_wanted(token)`.
+template <class Reader, class IsWanted>
+__device__ __forceinline__ ChunkValues read_chunk(int chunk, IsWanted is_wanted) {
   constexpr int kCount = kChunkSize / kWarpSize;
   const sampling::Row& row = shared().row;
   const int first = chunk * kChunkSize + lane_id();
@@ -157,18 +165,20 @@ __device__ __forceinline__ ChunkValues read_chunk(int chunk) {
     biases[item] = row.settings.has_bias && !is_draft ? global(row.slot.biases)[index] : 0.0F;
   }
   ChunkValues values;
+  bool wanted[kCount];
   bool allowed[kCount];
 #pragma unroll
   for (int item = 0; item < kCount; ++item) {
     const int token = entries[item].token();
-    values.items[item] = {.value = Reader::value(token), .token = token};
-    allowed[item] = row.allows(token) && first + item * kWarpSize < row.entry_count;
+    wanted[item] = is_wanted(token);
+    values.items[item] = {.value = wanted[item] ? Reader::value(token) : 0, .token = token};
+    allowed[item] = wanted[item] && row.allows(token) && first + item * kWarpSize < row.entry_count;
   }
   if (Reader::kIsNested || row.settings.window > 0) {
 #pragma unroll
     for (int item = 0; item < kCount; ++item) {
       const int index = first + item * kWarpSize;
-      const bool is_real = index < row.entry_count && count_entry<Reader>(index, entries[item]);
+      const bool is_real = wanted[item] && index < row.entry_count && count_entry<Reader>(index, entries[item]);
       if (!Reader::kIsNested || is_real) continue;
       allowed[item] = false;
       values.items[item].token = -1;
@@ -182,6 +192,11 @@ __device__ __forceinline__ ChunkValues read_chunk(int chunk) {
     if (!allowed[item]) x = -kInfinity;
   }
   return values;
+}
+
+template <class Reader>
+__device__ __forceinline__ ChunkValues read_chunk(int chunk) {
+  return read_chunk<Reader>(chunk, [](int) { return true; });
 }
 
 }  // namespace logitkit::cuda

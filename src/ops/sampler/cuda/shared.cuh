@@ -49,33 +49,37 @@ struct TileSummary {
 /// The drafts before a row's position.
 struct alignas(16) Drafts {
   std::uint32_t tiles[kMaxTiles / 32];  ///< A bit for each that holds one.
-  Column ids;
+  int ids[kMaxDrafts];
   int count;
   Status status;  ///< What the request's drafts make of the row.
 };
 
 /// The fields of a row that make it differ from the raw one.
 struct Adjustments {
-  int entry_count = 0;
-  const void* mask = nullptr;
-  const void* bias = nullptr;
+  int entry_count;
+  const void* mask;
+  const void* bias;
 
-  __device__ __forceinline__ void trade_with(sampling::Row& row) {
-    const Adjustments held = *this;
-    *this = {row.entry_count, row.mask.data, row.bias.data};
-    row.entry_count = held.entry_count;
-    row.mask.data = held.mask;
-    row.bias.data = held.bias;
+  /// Gives them to `row`, and returns what it had.
+  __device__ __forceinline__ Adjustments swap_into(sampling::Row& row) const {
+    const Adjustments before{row.entry_count, row.mask.data, row.bias.data};
+    row.entry_count = entry_count;
+    row.mask.data = mask;
+    row.bias.data = bias;
+    return before;
   }
 };
 
 struct SurveyState {
   sampling::Extra extra;
+  bool races_residual;  ///< Whether a draft has been rejected.
   sampling::Given given;
-  Key target;
-  Adjustments adjustments;  ///< None, but while the row stands for the raw one.
-  Softmax raw;
-  sampling::Residual residual;  ///< It has no `draft_probs` until a draft is rejected.
+  sampling::TopList top;
+  union {
+    Key target;
+    Adjustments adjustments;  ///< While the row stands for the raw one.
+    Softmax softmax;          ///< Once a draft has been rejected.
+  };
 };
 
 /// All that a kernel needs which only reads the row's values.
@@ -94,6 +98,7 @@ struct Shared : SharedRow {
   union {
     std::uint16_t queue[kMaxTiles];  ///< Tiles to open.
     Key finalists[kFinalistCount];
+    Mass finalist_masses[kFinalistCount];
   };
   union {
     Key shortlist[kShortlistSize];

@@ -20,6 +20,11 @@ struct Weighing {
   }
 };
 
+inline __device__ __noinline__ float handicap_of(Key key) {
+  const SurveyState& survey = shared().survey;
+  return sampling::Residual{survey.softmax, survey.given.draft_probs}.handicap(value_of(key), token_of(key));
+}
+
 template <class Reader>
 class ShortlistCandidates {
  public:
@@ -33,11 +38,9 @@ class ShortlistCandidates {
     for_each_index(size, [&](int index) {
       const Key key = shared().shortlist[index];
       if (key < floor) return;
-      float handicap = 0;
-      if constexpr (Reader::kIsNested)
-        handicap = shared().survey.residual.handicap(value_of(key), token_of(key));
-      const float plain = weights_.score(value_of(key), shared().row.noise.of_token(token_of(key)));
-      shared().scores[index] = Reader::kIsNested ? plain + handicap : plain;
+      float score = weights_.score(value_of(key), shared().row.noise.of_token(token_of(key)));
+      if (Reader::kIsNested && shared().survey.races_residual) score += handicap_of(key);
+      shared().scores[index] = score;
     });
   }
 

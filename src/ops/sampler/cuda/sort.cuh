@@ -1,24 +1,35 @@
 #pragma once
 
-// Sorts the shortlist.
+// Shortens and sorts the shortlist.
 
 #include "ops/sampler/cuda/select.cuh"
 
 namespace logitkit::cuda {
 
+/// Drops the shortlist's keys under `floor`, of its first `count`, and returns how many are left.
+inline __device__ __noinline__ int drop_under(Key floor, int count) {
+  constexpr int kEach = kShortlistSize / kDrawThreads;
+  Key keys[kEach];
+#pragma unroll
+  for (int item = 0; item < kEach; ++item) {
+    const int index = item * kDrawThreads + thread_id();
+    keys[item] = index < count ? shared().shortlist[index] : 0;
+  }
+  __syncthreads();
+  const KeyCollector collector(shared().shortlist, kShortlistSize);
+#pragma unroll
+  for (const Key key : keys) {
+    if (key >= floor) collector.add(key);
+  }
+  return KeyCollector::finish();
+}
+
 /// Puts the first `count` keys, which are distinct, best first. It ends with a barrier.
 inline __device__ __noinline__ void sort_shortlist(int count) {
   Key* const keys = shared().shortlist;
-  if (count <= kFinalistCount) {
-    const Ranked own = rank_own_key(keys, count);
-    __syncthreads();
-    if (own.is_speaker) keys[own.before] = own.key;
-    __syncthreads();
-    return;
-  }
   // A bitonic network whose every exchange puts the greater key first, so it needs no padding.
   const auto exchange = [&](int distance, int partner_bits) {
-    for_each_index(kShortlistSize / 2, [&](int pair) {
+    for_each_index(((count - 1) | (2 * distance - 1)) / 2 + 1, [&](int pair) {
       const int low = 2 * pair - (pair & (distance - 1));
       const int high = low ^ partner_bits;
       if (high >= count) return;

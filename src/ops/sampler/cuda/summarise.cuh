@@ -51,17 +51,17 @@ class Summariser {
     }
   }
 
-  /// Waits for the other blocks. False in all but the first, which are then done.
-  static __device__ __forceinline__ bool meet() {
+  /// Waits for the other blocks. False in all but the first `finishers`, which are then done.
+  static __device__ __forceinline__ bool meet(int finishers = 1) {
     Team::arrive();
     Team::wait();
-    if (Team::rank() == 0) return true;
+    if (Team::rank() < finishers) return true;
     Team::arrive();  // Its shared memory must last until the first block has read it.
     Team::wait();
     return false;
   }
 
-  /// In the first block: gathers the others' shares, and lets them go. Returns a key that has the
+  /// In a block that finishes: gathers the others' shares, and lets them go. Returns a key that has the
   /// greatest value. In a greedy row it lies in the first token's tile, unless that has an entry.
   static __device__ __forceinline__ Key join() {
     const Key own = collect();
@@ -77,6 +77,12 @@ class Summariser {
   static constexpr int kBatch = Reader::kBatch;
   static constexpr float kSumUnit =
       0x1p23F;  // A tile's 256 weights then fit a word, for redux.sync.
+
+  /// In a survey another block may be reading this one's own share.
+  template <class T>
+  static __device__ __forceinline__ void keep(T& variable, T value, int owner) {
+    if (!Reader::kIsNested || owner != Team::rank()) variable = value;
+  }
 
   /// Copies in the other blocks' shares. Returns
   /// this thread's part of the greatest key, for which a tile stands as its first id.
@@ -100,26 +106,28 @@ class Summariser {
       TileSummary& summary = shared().tiles[tile];
       const int owner = block_that_took(static_cast<int>(static_cast<unsigned>(tile) / kBatch));
       const float max = Team::read(summary.max, owner);
-      if (row.filters().needs_row_mass) summary.sum = Team::read(summary.sum, owner);
+      if (row.filters().needs_row_mass) keep(summary.sum, Team::read(summary.sum, owner), owner);
       if (Reader::kIsNested && shared().survey.extra != sampling::Extra::kNone) {
         const float extra = Team::read(summary.extra, owner);
-        shared().extra_sums[tile] = Team::read(shared().extra_sums[tile], owner);
-        summary.extra = extra;
+        keep(shared().extra_sums[tile], Team::read(shared().extra_sums[tile], owner), owner);
+        keep(summary.extra, extra, owner);
       }
-      summary.max = max;
+      keep(summary.max, max, owner);
       best = greater(best, key_of(max, tile * kTileSize));
     });
     if (cached_count == 0) return best;
 #pragma unroll
     for (int item = 0; item < kPerThread; ++item) {
-      shared().cached[thread_id() + item * kDrawThreads] = cached[item];
+      const int index = thread_id() + item * kDrawThreads;
+      keep(shared().cached[index], cached[item], block_that_took(index >> 6));
       best = greater(best, key_of(cached[item].value, cached[item].token));
     }
     if (has_chunk_top(thread_id())) {
       float& top = shared().chunk_tops[thread_id()];
       float& sum = shared().chunk_sums[thread_id()];
-      top = Team::read(top, block_that_took(thread_id()));
-      if (row.filters().needs_row_mass) sum = Team::read(sum, block_that_took(thread_id()));
+      const int owner = block_that_took(thread_id());
+      keep(top, Team::read(top, owner), owner);
+      if (row.filters().needs_row_mass) keep(sum, Team::read(sum, owner), owner);
       best = greater(best, key_of(top, row.vocab_size - 1));
     }
     return best;

@@ -13,37 +13,40 @@ namespace {
 
 using sampling::Extra;
 using sampling::Goal;
+using sampling::SurveyCall;
 
-template <class Reader>
-__device__ __forceinline__ Finding survey_summaries(const SurveyCall& call, sampling::Place place,
-                                                    KeptRows kept, Key best, Key& winner) {
-  if (const Status status = sampling::status_from_max(value_of(best)); status != Status::kOk) {
-    return {.status = status};
-  }
-  const bool is_raw = shared().survey.extra == Extra::kRaw;
+__device__ __noinline__ void call_bound_tile_times() { bound_tile_times(); }
+
+/// `lister` is the rank of the block that writes any raw top tokens.
+template <class Reader, class Team>
+__device__ __forceinline__ Finding survey_summaries(const SurveyCall& call, KeptRow* kept, int lister, Key best, Key& winner) {
+  Finding finding;
+  finding.status = sampling::status_from_max(value_of(best));
+  if (finding.status != Status::kOk) return finding;
+  const bool is_raw = call.extra() == Extra::kRaw;
+  Softmax raw;
   if (is_raw) {
-    const Softmax raw = survey_raw_row<Reader>(call, place);
-    if (thread_id() == kDrawThreads - 1) shared().survey.raw = raw;
-    if (races_over_row()) bound_tile_times();
+    raw = survey_raw_row<Reader>(call.top_count > 0 && Team::rank() == lister);
+    if (Team::rank() != 0) return finding;
+    if (races_over_row()) call_bound_tile_times();
   }
-  Finding found = survey_row<Reader>(call, place, kept, best, winner);
-  if (is_raw && found.status == Status::kOk && thread_id() == kDrawThreads - 1) {
-    found.logprob = shared().survey.raw.logprob(Reader::raw_value(found.token));
-  }
-  return found;
+  finding = survey_row<Reader>(call, kept + Team::index(), best, winner);
+  if (is_raw && thread_id() == kDrawThreads - 1) finding.logprob = raw.logprob(Reader::raw_value(finding.token));
+  return finding;
 }
 
 template <class Reader, class Team>
 __global__ void __launch_bounds__(kDrawThreads, kBlocksPerMultiprocessor<Team>)
     survey_kernel(const __grid_constant__ SurveyCall call,
-                  const __grid_constant__ PackedArguments packed, KeptRows kept) {
+                  const __grid_constant__ PackedArguments packed, KeptRow* kept) {
+  prefetch_parameter(call);
   const bool records = call.records && !call.verifies;
   const sampling::Place place = call.place_of(Team::index());
   clear_counts();
-  if (thread_id() == 0) {
+  if (thread_id() == kDrawThreads - kWarpSize) {
     shared().survey.extra = call.extra();
-    shared().survey.adjustments = {};
-    shared().survey.residual.draft_probs.data = nullptr;
+    shared().survey.races_residual = false;
+    shared().survey.top = sampling::TopList::of(call, place);
   }
   prefetch_slot(call, packed.data(), place, Team::rank(), Team::size());
   wait_for_prior_kernel();
@@ -53,32 +56,37 @@ __global__ void __launch_bounds__(kDrawThreads, kBlocksPerMultiprocessor<Team>)
     shared().survey.given = sampling::adapt(call, packed.data(), place, row);
   };
   const bool bad = read_row(call, packed.data(), place, records, adapt);
-  Summariser<Reader, Team> summariser(sampling::RowReader(call, packed.data(), place).logits(),
-                                      call.vocab_size);
-  Finding found{.status = settle_row<SurveyCall>(bad)};
+  Summariser<Reader, Team> summariser(sampling::RowReader(call, packed.data(), place).logits(), call.vocab_size);
+  Finding finding;
+  finding.status = settle_row<SurveyCall>(bad);
   Key winner = 0;
-  if (found.status == Status::kOk) {
+  if (finding.status == Status::kOk) {
     if (call.goal == Goal::kScore) {
       const int target = shared().survey.given.target;
       if (thread_id() == 0) shared().survey.target = key_of(Reader::value(target), target);
       __syncthreads();
     }
     const bool has_room_for_times = call.goal == Goal::kDraw && call.extra() == Extra::kNone;
-    if (Team::rank() == 0 && has_room_for_times && races_over_row()) bound_tile_times();
+    if (Team::rank() == 0 && has_room_for_times && races_over_row()) call_bound_tile_times();
     summariser.run();
-    if (!summariser.meet()) return;
-    if (call.records) prefetch_for_record();
-    found = survey_summaries<Reader>(call, call.place_of(Team::index()), kept, summariser.join(),
-                                     winner);
+    // In a cluster, the second block finds the raw top tokens while the first draws.
+    const int lister = Team::size() > 1 && call.extra() == Extra::kRaw && call.top_count > 0 ? 1 : 0;
+    if (!summariser.meet(lister + 1)) return;
+    if (records) prefetch_for_record();
+    const Key best = summariser.join();
+    if (lister > 0) Team::wait();
+    finding = survey_summaries<Reader, Team>(call, kept, lister, best, winner);
   }
   if (Team::rank() != 0) return;
-  if (found.status != Status::kOk)
-    write_top(call, call.place_of(Team::index()), 0, {.floor = kLowestFiniteKey});
   if (thread_id() == kDrawThreads - 1) {
-    sampling::write_finding(call, call.place_of(Team::index()), found);
-    if (call.goal == Goal::kKeep) kept[Team::index()].status = found.status;
+    sampling::write_finding(call, call.place_of(Team::index()), finding);
+    if (call.goal == Goal::kKeep) kept[Team::index()].status = finding.status;
   }
-  if (found.status == Status::kOk && records) record(winner);
+  if (finding.status != Status::kOk) {
+    for_each_index(call.top_count, [](int item) { shared().survey.top.pad(item); });
+  } else if (records) {
+    record(winner);
+  }
 }
 
 struct SurveyFamily {
@@ -92,8 +100,8 @@ struct SurveyFamily {
 
 void load_survey_kernels(Device device) { RowKernels<SurveyFamily>::load(device); }
 
-void launch_survey(const Context& context, const SurveyCall& call, const PackedArguments& packed,
-                   KeptRows kept) {
+void launch_survey(const Context& context, const sampling::SurveyCall& call, const PackedArguments& packed,
+                   KeptRow* kept) {
   RowKernels<SurveyFamily>::launch(context, call, packed, kept);
 }
 

@@ -14,13 +14,15 @@ using sampling::Slot;
 using sampling::SlotHeader;
 using sampling::VerifyCall;
 
+static_assert(kMaxDrafts < kSlotThreads, "A thread to a position.");
+
 /// A request's tokens, by position.
 struct Drawn {
-  int tokens[kMaxRowsPerRequest];
-  int entries[kMaxRowsPerRequest];  ///< The index of each one's entry, or -1.
-  int reach;                        ///< How many the drafts let stand.
-  int count;                        ///< Fewer if one is a stop token.
-  int added;                        ///< New entries.
+  int tokens[kMaxDrafts + 1];
+  int entries[kMaxDrafts + 1];  ///< The index of each one's entry, or -1.
+  int reach;                    ///< How many the drafts let stand.
+  int count;                    ///< Fewer if one is a stop token.
+  int added;  ///< New entries.
 };
 
 /// Fills `entries` and `count`. It ends with a barrier.
@@ -32,6 +34,7 @@ __device__ void find_entries(const Slot& slot, int entry_count, Drawn& drawn) {
 #pragma unroll
     for (int item = 0; item < kInFlight; ++item)
       entries[item] = slot.entries[lesser(first + item * kSlotThreads, entry_count - 1)];
+#pragma unroll 1
     for (int position = 0; position < reach; ++position) {
 #pragma unroll
       for (int item = 0; item < kInFlight; ++item) {
@@ -47,78 +50,86 @@ __device__ void find_entries(const Slot& slot, int entry_count, Drawn& drawn) {
 
 /// The thread of a token's first position counts all of its positions.
 __device__ void record(const Slot& slot, const SlotHeader& header, int count, Drawn& drawn) {
-  for (int position = thread_id(); position < count; position += kSlotThreads) {
-    const int token = drawn.tokens[position];
-    (*slot.recent)[header.length() + position] = token;
-    std::uint32_t times = 0;
-    bool is_first = true;
-    for (int other = 0; other < count; ++other) {
-      times += static_cast<std::uint32_t>(drawn.tokens[other] == token);
-      is_first &= drawn.tokens[other] != token || other >= position;
-    }
-    if (!is_first) continue;
-    if (const int index = drawn.entries[position]; index >= 0) {
-      slot.entries[index].count_in_output(times);
-    } else {
-      Entry entry(token);
-      entry.count_in_output(times);
-      add_entry(slot, header.entry_count + atomicAdd(&drawn.added, 1), entry);
-    }
+  const int position = thread_id();
+  if (position >= count) return;
+  const int token = drawn.tokens[position];
+  (*slot.recent)[header.length() + position] = token;
+  std::uint32_t times = 0;
+  bool is_first = true;
+#pragma unroll 1
+  for (int other = 0; other < count; ++other) {
+    times += static_cast<std::uint32_t>(drawn.tokens[other] == token);
+    is_first &= drawn.tokens[other] != token || other >= position;
   }
-  __syncthreads();
-  if (thread_id() != 0) return;
-  slot.header->entry_count = header.entry_count + drawn.added;
-  slot.header->noise.position = header.noise.position + count;
+  if (!is_first) return;
+  if (const int index = drawn.entries[position]; index >= 0) {
+    slot.entries[index].count_in_output(times);
+  } else {
+    Entry entry(token);
+    entry.count_in_output(times);
+    add_entry(slot, header.entry_count + atomicAdd(&drawn.added, 1), entry);
+  }
+}
+
+__device__ __noinline__ void pad_logprobs(const VerifyCall& call, int count) {
+  for (int position = count + warp_id(); position < call.positions; position += kSlotThreads / kWarpSize) {
+    sampling::write_empty(call, call.place_of(blockIdx.x, position), Status::kOk, lane_id(), kWarpSize);
+  }
 }
 
 __global__ void __launch_bounds__(kSlotThreads)
-    verify_kernel(const __grid_constant__ VerifyCall call,
-                  const __grid_constant__ PackedArguments packed) {
+    verify_kernel(const __grid_constant__ VerifyCall call, const __grid_constant__ PackedArguments packed) {
   __shared__ Drawn drawn;
   __shared__ Tally tally;
+  prefetch_parameter(call);
+  see_all_but_prior_kernel();
   const std::int64_t request = blockIdx.x;
-  const Column tokens = call.tokens.line(request);
-  const Column drafts = call.drafts.line(request).unpacked(packed.data());
-  if (thread_id() == 0) {
+  const int position = thread_id();
+  if (position == 0) {
     drawn.reach = drawn.count = call.positions;
     drawn.added = 0;
   }
-  __syncthreads();
+  // A bad slot fails the first position.
+  const std::int64_t named = sampling::RowReader(call, packed.data(), call.place_of(request, 0)).slot();
+  const Slot slot = call.table[call.table.contains(named) ? named : 0];
+  const SlotHeader header = call.table.contains(named) ? *slot.header : SlotHeader{};
+  const std::int64_t draft = position < call.positions - 1 ? call.drafts.line(request).unpacked(packed.data()).integer(position) : -1;
+  const bool repeated = any_in_block(call.records && finds_slot_repeated(call.inputs[sampling::kSlots], gridDim.x, request, 0));
+  // With one row to a slot, no other block changes it.
+  const int entry_count = repeated ? 0 : header.entry_count;
+  if (4 * thread_id() < entry_count) prefetch(slot.entries + 4 * thread_id());
   wait_for_prior_kernel();
   admit_next_kernel();
 
-  // All of these loads are in flight together. A bad slot has failed the first position.
-  const std::int64_t named =
-      sampling::RowReader(call, packed.data(), call.place_of(request, 0)).slot();
-  const Slot slot = call.table[call.table.contains(named) ? named : 0];
-  for (int position = thread_id(); position < call.positions; position += kSlotThreads) {
+  const Column tokens = call.tokens.line(request);
+  if (position < call.positions) {
     const auto token = static_cast<int>(tokens.integer(position));
-    const bool holds = position < call.positions - 1 && token == drafts.integer(position);
     drawn.tokens[position] = token;
     drawn.entries[position] = -1;
-    if (token < 0 || !holds) atomicMin(&drawn.reach, position + 1);
+    if (token != draft || token < 0) atomicMin(&drawn.reach, position + 1);
   }
-  prefetch(slot.entries + lesser(4 * thread_id(), call.vocab_size - 1));
-  const SlotHeader header = *slot.header;
-  const bool repeated = any_in_block(
-      call.records && finds_slot_repeated(call.inputs[sampling::kSlots], gridDim.x, request, 0));
-  find_entries(slot, repeated || drawn.tokens[0] < 0 ? 0 : header.entry_count, drawn);
+  __syncthreads();
+  find_entries(slot, entry_count, drawn);
 
   int count = lesser(drawn.reach, drawn.count);
-  const Status status =
-      repeated ? Status::kInvalidArgument : sampling::status_of_token(drawn.tokens[count - 1]);
+  const Status status = repeated ? Status::kInvalidArgument : sampling::status_of_token(drawn.tokens[count - 1]);
   if (status != Status::kOk) count = 0;
   if (thread_id() == kSlotThreads - 1) {
     call.counts.write(request, count);
     call.request_status.write(request, static_cast<int>(status));
   }
-  constexpr int kWarps = kSlotThreads / kWarpSize;
-  for (int position = count + kWarps - 1 - warp_id(); position < call.positions;
-       position += kWarps) {
-    sampling::write_padding(call, call.place_of(request, position), lane_id(), kWarpSize);
+  if (call.wants_logprobs()) {
+    pad_logprobs(call, count);
+  } else if (position >= count && position < call.positions) {
+    tokens.write(position, -1);
   }
   if (count == 0 || !call.records) return;
   record(slot, header, count, drawn);
+  __syncthreads();
+  if (thread_id() == 0) {
+    slot.header->entry_count = header.entry_count + drawn.added;
+    slot.header->noise.position = header.noise.position + count;
+  }
   if (header.settings.window > 0) recount_window(slot, tally);
 }
 

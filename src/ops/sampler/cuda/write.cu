@@ -1,6 +1,5 @@
-// `process` and `probs` on the GPU: several blocks to a row. The pass over the tiles leaves out the
-// tokens that have entries, and the list supplies them, so no element is written twice and none is
-// read once written: the output may be the logits.
+// `process` and `probs` on the GPU. A block streams a span of a row in stretches. It writes each
+// stretch whole, and then the tokens that have entries over it, while it is still in the cache.
 
 #include <optional>
 
@@ -18,51 +17,41 @@ namespace {
 
 using sampling::WriteCall;
 
-/// Turns values after stage 6 into what is written.
-class Finisher {
- public:
-  __device__ __forceinline__ Finisher(const WriteCall& call, Softmax softmax)
-      : softmax_(softmax), largest_(sampling::largest_of(call.out.first.dtype)) {
-    divisor_ = call.writes_probs ? 0 : call.divisor(shared().row);
-    // An extreme divisor has no normal reciprocal, so part of it is applied afterwards.
-    if (divisor_ < 0x1p-64F) rescale_ = 0x1p64F;
-    if (divisor_ > 0x1p64F) rescale_ = 0x1p-64F;
-    divisor_ *= rescale_;
-    reciprocal_ = 1 / (call.writes_probs ? softmax.total : divisor_);
-  }
-
-  template <int kCount>
-  __device__ __forceinline__ void apply(float (&values)[kCount]) const {
-    if (divisor_ == 0) {
-#pragma unroll
-      for (float& x : values) x = softmax_.weights.weight(x) * reciprocal_;
-    } else if (divisor_ == 1) {
-#pragma unroll
-      for (float& x : values) x = is_finite(x) ? clamped(x) : x;
-    } else {
-      // The division's own steps, less the branch that would keep a group's eight from overlapping.
-#pragma unroll
-      for (float& x : values) {
-        const float rough = saturate(x * reciprocal_);
-        const float quotient = __fmaf_rn(__fmaf_rn(-rough, divisor_, x), reciprocal_, rough);
-        x = is_finite(x) ? clamped(quotient * rescale_) : x;
-      }
-    }
-  }
-
-  [[nodiscard]] __device__ __forceinline__ Key floor() const { return softmax_.floor; }
-
- private:
-  [[nodiscard]] __device__ __forceinline__ float clamped(float x) const {
-    return fmaxf(fminf(x, largest_), -largest_);
-  }
-
-  Softmax softmax_;
-  float largest_;
-  float divisor_;  // 0 for probabilities.
-  float reciprocal_;
-  float rescale_ = 1;
+/// What a block knows of its row's output.
+struct Output {
+  sampling::Line line;
+  sampling::Divider divider;  ///< By the temperature or, for probabilities, by the total weight.
+  float largest;
+  Softmax softmax;
+  Status status;  ///< The survey's.
+  int listed;     ///< As in `KeptRow`.
+  static constexpr int kMostHeld = 3072;
+  Adjusted held[kMostHeld];
+  TileStage stages[kDrawWarps];
 };
+
+__device__ __forceinline__ Output& output() {
+  __shared__ Output instance;
+  return instance;
+}
+
+/// Turns values after stage 6, with -inf for those that are dropped, into what is written.
+template <int kCount>
+__device__ __forceinline__ void finish(bool to_probs, float (&values)[kCount]) {
+  const sampling::Divider divider = output().divider;
+  if (to_probs) {
+    const Weights weights = output().softmax.weights;
+#pragma unroll
+    for (float& x : values) x = weights.weight(x) * divider.factor;
+    return;
+  }
+  const float largest = output().largest;
+#pragma unroll
+  for (float& x : values) {
+    const float quotient = x * divider.factor * divider.extra_factor;
+    x = is_finite(x) ? fmaxf(fminf(quotient, largest), -largest) : x;
+  }
+}
 
 /// Calls `write(row)` with a pointer of the line's type.
 template <class Write>
@@ -81,100 +70,230 @@ __device__ __forceinline__ void write_one(const sampling::Line& line, std::int64
   with_type(line, [&]<class T>(T* row) { row[token * line.stride] = narrow<T>(x); });
 }
 
-/// `open_tiles` is null if there are no filters.
-template <class Reader>
-__device__ __forceinline__ void write_batch(const sampling::Line& out, int tile,
-                                            const Finisher& finisher,
-                                            const std::uint32_t* open_tiles) {
-  constexpr int kBatch = Reader::kBatch;
-  __shared__ TileStage stages[kDrawWarps];
-  const sampling::Row& row = shared().row;
-  const unsigned open = open_tiles != nullptr ? open_tiles[tile / 32] >> (tile % 32) : ~0U;
-  const auto first_of = [first = first_token_of_lane(tile)](int item) {
-    return first + item * kTileSize;
-  };
-  const auto first_if_open = [&](int item) {
-    return (open >> item & 1U) != 0 ? first_of(item) : kMaxTiles * kTileSize;
-  };
-  TileLoads<Reader, kBatch> loads;
-  loads.load_logits(row.logits, row.vocab_size, first_if_open);
-  loads.load_hiding(first_of);
-  loads.transform(first_if_open);
-  const unsigned kept =
-      open_tiles != nullptr ? loads.bits_kept(Floor(finisher.floor()), first_of) : ~0U;
-#pragma unroll
-  for (int item = 0; item < kBatch; ++item) {
-    if (tile + item >= row_tiles()) break;
-    if (open_tiles != nullptr || row.mask.data != nullptr) {
-      loads.groups[item].hide(loads.hidden(item) | ~kept >> (item * kGroupSize));
+/// Drops the tokens from `begin` to `end`. The `count` threads numbered `index` share that.
+__device__ __noinline__ void fill(bool to_probs, std::int64_t begin, std::int64_t end, int index, int count) {
+  const sampling::Line line = output().line;
+  with_type(line, [&]<class T>(T* row) {
+    constexpr int kPerVector = sizeof(uint4) / sizeof(T);
+    const T nothing = narrow<T>(to_probs ? 0 : -kInfinity);
+    std::int64_t done = begin;
+    if (aligned_prefix(row + begin * line.stride, line.stride, kGroupSize) > 0) {
+      const std::uint32_t word = to_probs ? 0 : Octet<T>::kMinusInfinity;
+      const std::int64_t vectors = (end - begin) / kPerVector;
+#pragma unroll 4
+      for (std::int64_t vector = index; vector < vectors; vector += count) {
+        reinterpret_cast<uint4*>(row + begin)[vector] = {word, word, word, word};
+      }
+      done += vectors * kPerVector;
     }
-    float values[kGroupSize];
+#pragma unroll 1
+    for (std::int64_t token = done + index; token < end; token += count) row[token * line.stride] = nothing;
+  });
+}
+
+/// How a row is shared: `blocks` spans of `tiles` each, a multiple of a batch.
+struct Spans {
+  int blocks;
+  int tiles;
+  bool are_all_read;  ///< Whether the host knows that every logit is needed.
+};
+
+/// Calls `visit(index, result)` on the entries of every `step`-th chunk from `chunk`. The result is
+/// what to write, or has token -1 if the entry is not of a token from `begin` to `end`.
+template <class Reader, class Visit>
+__device__ __forceinline__ void finish_entries(const WriteCall& call, int chunk, int step, int begin, int end, Visit visit) {
+#pragma unroll 1
+  for (; chunk < row_chunks(); chunk += step) {
+    prefetch_chunk(chunk + step);
+    const ChunkValues values = read_chunk<Reader>(chunk, [&](int token) { return token >= begin && token < end; });
 #pragma unroll
-    for (int index = 0; index < kGroupSize; ++index) values[index] = loads.groups[item][index];
-    finisher.apply(values);
-    const int inside = lesser(greater(row.vocab_size - first_of(item), 0), kGroupSize);
-    const unsigned skipped = loads.marked(item) | ~0U << inside;
-    with_type(out, [&](auto* to) {
-      store_tile(to + (tile + item) * kTileSize * out.stride, out.stride, values, skipped,
-                 stages[warp_id()]);
-    });
+    for (int item = 0; item < kChunkSize / kWarpSize; ++item) {
+      const Adjusted adjusted = values.items[item];
+      const bool dropped = call.is_filtered() && key_of(adjusted.value, adjusted.token) < output().softmax.floor;
+      float result[] = {dropped ? -kInfinity : adjusted.value};
+      finish(call.writes_probs, result);
+      visit(chunk * kChunkSize + item * kWarpSize + lane_id(), Adjusted{result[0], adjusted.token});
+    }
   }
 }
 
 template <class Reader>
-__global__ void __launch_bounds__(kDrawThreads, 2)
-    write_kernel(const __grid_constant__ WriteCall call,
-                 const __grid_constant__ PackedArguments packed, KeptRows kept, int blocks,
-                 bool reads_all) {
-  const sampling::Place place = call.place_of(blockIdx.x / blocks);
-  const auto rank = static_cast<int>(blockIdx.x % blocks);
-  const int team_warp = warp_id() * blocks + rank;
-  prefetch_slot(call, packed.data(), place, rank, blocks);
-  wait_for_prior_kernel();
-  admit_next_kernel();
+__device__ __noinline__ void write_entries(const WriteCall& call, int chunk, int step, int begin, int end) {
+  finish_entries<Reader>(call, chunk, step, begin, end, [](int, Adjusted result) {
+    if (result.token >= 0) write_one(output().line, result.token, result.value);
+  });
+}
 
-  const sampling::Line out = call.out_nesting.line(call.out, place.row, packed.data());
-  const bool bad = read_row(call, packed.data(), place, false, [](sampling::Row&) {});
-  if (reads_all && lane_id() == 0) {
-    prefetch_tiles(sampling::RowReader(call, packed.data(), place).logits(), call.vocab_size,
-                   team_warp * Reader::kBatch, Reader::kBatch);
-  }
-  const KeptRows::Row surveyed = call.is_filtered() ? kept[place.row] : KeptRows::Row{};
-  if (call.is_filtered()) prefetch(kept.tiles(place.row));
-  Status status = settle_row<WriteCall>(bad || out.data == nullptr);
-  if (status == Status::kOk) status = surveyed.status;
-  if (rank == 0 && thread_id() == 0)
-    call.status.line(place.request).write(place.position, static_cast<int>(status));
-  if (status != Status::kOk && (!call.fills(status) || out.data == nullptr)) return;
-#pragma unroll 1
-  for (std::int64_t token =
-           (status == Status::kOk ? call.vocab_size : 0) + rank * kDrawThreads + thread_id();
-       token < call.width; token += std::int64_t{blocks} * kDrawThreads) {
-    write_one(out, token, call.nothing());
-  }
-  if (status != Status::kOk) return;
-
-  const Finisher finisher(call, surveyed.softmax);
-  // The last warps take the first chunks, since a short row has tiles only for the first.
-#pragma unroll 1
-  for (int chunk = blocks * kDrawWarps - 1 - team_warp; chunk < row_chunks();
-       chunk += blocks * kDrawWarps) {
-    const ChunkValues values = read_chunk<Reader>(chunk);
+/// A warp writes a batch of tiles, up to token `end`. If `kWhole`, they are whole, and the output is
+/// aligned. If not, it may spare the tokens that have entries.
+template <class Reader, bool kWhole, class T>
+__device__ __forceinline__ void write_batch(T* row_out, bool filters, bool to_probs, int tile, int end, bool spares) {
+  constexpr int kBatch = Reader::kBatch;
+  const sampling::Row& row = shared().row;
+  const auto first_of = [first = first_token_of_lane(tile)](int item) { return first + item * kTileSize; };
+  TileLoads<Reader, kBatch> loads;
+  loads.load_logits(row.logits, end, first_of);
+  loads.load_hiding(first_of, spares);
+  loads.transform(first_of);
+  if (filters || row.mask.data != nullptr) {
+    const unsigned kept = filters ? loads.bits_kept(Floor(output().softmax.floor), first_of) : ~0U;
 #pragma unroll
-    for (const Adjusted adjusted : values.items) {
-      const bool dropped =
-          call.is_filtered() && key_of(adjusted.value, adjusted.token) < finisher.floor();
-      float result[] = {dropped ? -kInfinity : adjusted.value};
-      finisher.apply(result);
-      if (adjusted.token >= 0) write_one(out, adjusted.token, result[0]);
+    for (int item = 0; item < kBatch; ++item) loads.groups[item].hide(loads.hidden(item) | ~kept >> (item * kGroupSize));
+  }
+  const std::int64_t stride = kWhole ? 1 : output().line.stride;
+#pragma unroll
+  for (int item = 0; item < kBatch; ++item) {
+    const int first = (tile + item) * kTileSize;
+    if (first >= end) break;
+    float values[kGroupSize];
+#pragma unroll
+    for (int index = 0; index < kGroupSize; ++index) values[index] = loads.groups[item][index];
+    finish(to_probs, values);
+    if constexpr (kWhole) {
+      store_aligned_tile(row_out + first, values, output().stages[warp_id()]);
+    } else {
+      const unsigned outside = ~0U << lesser(greater(end - first_of(item), 0), kGroupSize);
+      store_tile(row_out + first * stride, stride, values, loads.marked(item) | outside, output().stages[warp_id()]);
     }
   }
-  if (call.needs_only_entries(shared().row, out)) return;
+}
+
+template <class Reader, class T>
+__device__ __noinline__ void write_ragged_batch(T* row_out, bool filters, bool to_probs, int tile, int end, bool spares) {
+  write_batch<Reader, false>(global(row_out), filters, to_probs, tile, end, spares);
+}
+
+/// Writes the tokens from `begin` to `end`, whose logits the output may be. A short list of entries is
+/// evaluated first, and held. A long one comes last, so the tiles must spare its logits.
+template <class Reader, bool kProbs, class T>
+__device__ __forceinline__ void write_stretches(T* row_out, bool filters, int begin, int end, int held_count, bool spares) {
+  constexpr int kBatchTokens = Reader::kBatch * kTileSize;
+  constexpr int kStretch = kDrawWarps * kBatchTokens;
+  const bool is_aligned = !spares && aligned_prefix(row_out, output().line.stride, kGroupSize) > 0;
 #pragma unroll 1
-  for (int tile = team_warp * Reader::kBatch; tile < row_tiles();
-       tile += blocks * kDrawWarps * Reader::kBatch) {
-    write_batch<Reader>(out, tile, finisher, call.is_filtered() ? kept.tiles(place.row) : nullptr);
+  for (int stretch = begin; stretch < end; stretch += kStretch) {
+    const int first = stretch + warp_id() * kBatchTokens;
+    if (lane_id() == 0) prefetch_tiles(shared().row.logits, end, tile_of(first + kStretch), Reader::kBatch);
+    if (first < end) {
+      if (is_aligned && (first + kBatchTokens <= end || end % kTileSize == 0)) {
+        write_batch<Reader, true>(row_out, filters, kProbs, tile_of(first), end, false);
+      } else {
+        write_ragged_batch<Reader>(row_out, filters, kProbs, tile_of(first), end, spares);
+      }
+    }
+    if (held_count == 0) continue;
+    __syncthreads();
+#pragma unroll 2
+    for (int index = thread_id(); index < held_count; index += kDrawThreads) {
+      const Adjusted result = output().held[index];
+      if (static_cast<unsigned>(result.token - stretch) < kStretch) {
+        row_out[result.token * output().line.stride] = narrow<T>(result.value);
+      }
+    }
   }
+}
+
+template <class Reader>
+__device__ __forceinline__ void write_span(const WriteCall& call, int begin, int end, bool is_prefetched) {
+  const sampling::Row& row = shared().row;
+  const bool in_place = output().line.data == row.logits.data;
+  const bool holds = row.entry_count <= Output::kMostHeld;
+  const int held_count = holds ? row.entry_count : 0;
+  if (!is_prefetched && lane_id() == 0) prefetch_tiles(row.logits, end, tile_of(begin) + warp_id() * Reader::kBatch, Reader::kBatch);
+  if (held_count > 0) {
+    // The last warps take the first chunks, since a short span has tiles only for the first.
+    finish_entries<Reader>(call, kDrawWarps - 1 - warp_id(), kDrawWarps, begin, end, [](int index, Adjusted result) { output().held[index] = result; });
+    if (in_place) __syncthreads();
+  }
+  const bool spares = in_place && !holds;
+  with_type(output().line, [&]<class T>(T* row_out) {
+    if (std::is_same_v<T, float> && call.writes_probs) {
+      write_stretches<Reader, std::is_same_v<T, float>>(row_out, true, begin, end, held_count, spares);
+    } else {
+      write_stretches<Reader, false>(row_out, call.is_filtered(), begin, end, held_count, spares);
+    }
+  });
+  if (holds) return;
+  __syncthreads();
+  write_entries<Reader>(call, warp_id(), kDrawWarps, begin, end);
+}
+
+/// Writes the listed tokens from `begin` to `end`, which are all that the filters keep there.
+__device__ __forceinline__ void write_listed(const WriteCall& call, Key key, int begin, int end) {
+  const int token = token_of(key);
+  if (thread_id() >= output().listed || key < output().softmax.floor || token < begin || token >= end) return;
+  float result[] = {value_of(key)};
+  finish(call.writes_probs, result);
+  write_one(output().line, token, result[0]);
+}
+
+/// Waits for the survey, and completes the block's `output`. Returns this thread's key of the list.
+__device__ __forceinline__ Key read_kept(const WriteCall& call, const KeptRow& kept) {
+  wait_for_prior_kernel();
+  admit_next_kernel();
+  // Reading past the list's end spares a wait for its length.
+  const Key key = thread_id() < KeptRow::kMostListed ? kept.keys[thread_id()] : 0;
+  if (thread_id() == kDrawThreads - 1) {
+    output().softmax = kept.softmax;
+    output().status = kept.status;
+    output().listed = kept.listed;
+    if (call.writes_probs) output().divider.factor = 1 / output().softmax.total;
+  }
+  __syncthreads();
+  return key;
+}
+
+template <class Reader>
+__global__ void __launch_bounds__(kDrawThreads, 2)
+    write_kernel(const __grid_constant__ WriteCall call, const __grid_constant__ PackedArguments packed,
+                 const KeptRow* kept, Spans spans) {
+  prefetch_parameter(call);
+  const sampling::Place place = call.place_of(blockIdx.x / spans.blocks);
+  const auto rank = static_cast<int>(blockIdx.x % spans.blocks);
+  const int begin = rank * spans.tiles * kTileSize;
+  const int end = lesser(begin + spans.tiles * kTileSize, call.vocab_size);
+  if (call.is_filtered()) {
+    see_all_but_prior_kernel();
+  } else {
+    prefetch_slot(call, packed.data(), place, rank, spans.blocks);
+    wait_for_prior_kernel();
+    admit_next_kernel();
+  }
+  const auto adapt = [&](sampling::Row& row) { output().divider = sampling::Divider::by(call.divisor(row)); };
+  bool bad = read_row(call, packed.data(), place, false, adapt);
+  if (thread_id() == kDrawThreads - kWarpSize) {
+    output().line = call.out_nesting.line(call.out, place.row, packed.data());
+    output().largest = sampling::largest_of(call.out.first.dtype);
+    bad = output().line.data == nullptr;
+  }
+  if (spans.are_all_read && thread_id() == kDrawThreads - 2 * kWarpSize) {
+    prefetch_tiles(sampling::RowReader(call, packed.data(), place).logits(), end, tile_of(begin), kDrawWarps * Reader::kBatch);
+  }
+  Status status = settle_row<WriteCall>(bad);
+  Key listed_key = 0;
+  bool is_blank = false;
+  if (call.is_filtered()) {
+    // A row that is sure to keep few tokens can be emptied while the survey still runs.
+    const sampling::Row& row = shared().row;
+    is_blank = status == Status::kOk && output().line.data != row.logits.data &&
+               (row.filters().greedy || (row.filters().top_k > 0 && row.filters().top_k < KeptRow::kMostListed));
+    if (is_blank) fill(call.writes_probs, begin, end, thread_id(), kDrawThreads);
+    listed_key = read_kept(call, kept[place.row]);
+    if (status == Status::kOk) status = output().status;
+  }
+  if (rank == 0 && thread_id() == 0) call.status.line(place.request).write(place.position, static_cast<int>(status));
+  const bool is_ok = status == Status::kOk;
+  if (is_ok && call.is_filtered() && output().listed >= 0) {
+    if (!is_blank) fill(call.writes_probs, begin, end, thread_id(), kDrawThreads);
+    __syncthreads();
+    write_listed(call, listed_key, begin, end);
+  } else if (is_ok && call.needs_only_entries(shared().row, output().line)) {
+    write_entries<Reader>(call, warp_id() * spans.blocks + rank, spans.blocks * kDrawWarps, 0, call.vocab_size);
+  } else if (is_ok) {
+    write_span<Reader>(call, begin, end, spans.are_all_read);
+  }
+  const bool fills = is_ok ? call.width > call.vocab_size : call.fills(status) && output().line.data != nullptr;
+  if (fills) fill(call.writes_probs, is_ok ? call.vocab_size : 0, call.width, rank * kDrawThreads + thread_id(), spans.blocks * kDrawThreads);
 }
 
 auto write_kernel_for(DType dtype, bool transforms) {
@@ -204,18 +323,21 @@ void logitkit::sampling::run_on_cuda(const Context& context, const WriteCall& ca
   cuda::pack(arguments, call.out, packed_call.out_nesting);
   const cuda::PackedArguments packed = arguments.send();
   std::optional<cuda::Temporary> memory;
-  cuda::KeptRows kept;
+  cuda::KeptRow* kept = nullptr;
   if (call.is_filtered()) {
-    kept = {memory.emplace(context, cuda::KeptRows::bytes_for(call)).data(), call};
+    kept = reinterpret_cast<cuda::KeptRow*>(memory.emplace(context, sizeof(cuda::KeptRow) * call.rows).data());
     cuda::launch_survey(context, packed_call.survey(), packed, kept);
   }
   const bool may_be_in_place =
       call.out.first.data == call.logits.first.data || call.out_nesting.addresses.present();
-  const int blocks = cuda::write_blocks_for(call.rows, tile_count(call.vocab_size));
+  const int tiles = tile_count(call.vocab_size);
+  const int blocks = cuda::write_blocks_for(call.rows, tiles, cuda::multiprocessors(context.device()));
+  const int span = round_up(divide_up(tiles, blocks), cuda::PlainReader<BFloat16, false>::kBatch);
+  const cuda::Spans spans{.blocks = divide_up(tiles, span), .tiles = span, .are_all_read = !call.is_filtered() && !may_be_in_place};
   cuda::launch(cuda::write_kernel_for(call.logits.first.dtype, call.transforms()),
-               {.blocks = static_cast<unsigned>(call.rows * blocks),
+               {.blocks = static_cast<unsigned>(call.rows * spans.blocks),
                 .threads = cuda::kDrawThreads,
                 .shared_bytes = sizeof(cuda::SharedRow),
                 .starts_early = cuda::can_start_early<cuda::kTypicalKernel>(context.device())},
-               context, packed_call, packed, kept, blocks, !call.is_filtered() && !may_be_in_place);
+               context, packed_call, packed, kept, spans);
 }
