@@ -27,14 +27,21 @@ constexpr int cluster_size_for(std::int64_t rows, int tiles, const ClusterCapaci
   return 0;
 }
 
-/// How many blocks share the writing of a row. All of a batch's run at once, two to a multiprocessor,
-/// since a block spends microseconds on its arguments before it streams.
-constexpr int write_blocks_for(std::int64_t rows, int tiles, int multiprocessors) {
+/// How many blocks share the writing of a row. A block spends microseconds on its arguments before it
+/// streams, so all run at once if they can. In a large batch a long row still gets a few, so that the
+/// blocks fall out of step and each one's entries lie in logits that it is about to read.
+/// After a survey, blocks start while it runs, and a small batch's must not crowd it.
+constexpr int write_blocks_for(std::int64_t rows, int tiles, int multiprocessors, bool after_survey) {
   constexpr int kLeastTilesPerBlock = 16;
+  constexpr int kAmpleTilesPerBlock = 128;
+  constexpr int kFew = 4;
   const std::int64_t most = (tiles + kLeastTilesPerBlock - 1) / kLeastTilesPerBlock;
-  // A batch that cannot keep two busy does best with a multiprocessor to each block.
-  const std::int64_t running = rows * most < std::int64_t{4} * multiprocessors ? multiprocessors : 2 * multiprocessors;
-  return static_cast<int>(std::clamp<std::int64_t>(running / rows, 1, most));
+  if (after_survey) {
+    const int running = rows * kFew <= multiprocessors ? multiprocessors : 2 * multiprocessors;
+    return static_cast<int>(std::clamp<std::int64_t>(running / rows, 1, most));
+  }
+  const auto least = std::min<std::int64_t>({(tiles + kAmpleTilesPerBlock - 1) / kAmpleTilesPerBlock, kFew, INT32_MAX / rows});
+  return static_cast<int>(std::clamp<std::int64_t>(2 * multiprocessors / rows, least, most));
 }
 
 }  // namespace logitkit::cuda

@@ -133,55 +133,66 @@ __device__ __forceinline__ void prefetch_chunk(int chunk) {
   if (index < lesser(row.entry_count, row.slot_entries)) prefetch(row.slot.entries + index);
 }
 
-/// Makes entry `index` as the penalties see it. False for a draft that repeats an entry.
-template <class Reader>
-__device__ __forceinline__ bool count_entry(int index, Entry& entry) {
-  const bool has_window = shared().row.settings.window > 0;
-  if constexpr (Reader::kIsNested) {
-    if (shared().drafts.count > 0 && (has_window || has_draft_in(tile_of(entry.token())))) {
-      const DraftedEntry drafted = count_drafts(entry, index);
-      entry = drafted.entry;
-      return !drafted.is_repeat;
-    }
-  }
-  if (has_window) entry = entry.within_window(times_in_window(index));
-  return true;
-}
+/// Token ids from `begin` to `end`.
+struct TokenRange {
+  int begin;
+  int end;
 
-/// An entry is left out, as if past the last, unless `is_wanted(token)`.
-template <class Reader, class IsWanted>
-__device__ __forceinline__ ChunkValues read_chunk(int chunk, IsWanted is_wanted) {
+  [[nodiscard]] __device__ __forceinline__ bool contains(int token) const { return token >= begin && token < end; }
+};
+
+/// Stands for a `TokenRange` that has every token.
+struct AllTokens {
+  static constexpr int begin = 0;
+
+  static __device__ __forceinline__ bool contains(int /*token*/) { return true; }
+};
+
+/// An entry outside `range` is left out, as if past the last. No load depends on a branch, so that a
+/// lane's two entries wait for memory together.
+template <class Reader, class Range = AllTokens>
+__device__ __forceinline__ ChunkValues read_chunk(int chunk, Range range = {}) {
   constexpr int kCount = kChunkSize / kWarpSize;
   const sampling::Row& row = shared().row;
   const int first = chunk * kChunkSize + lane_id();
+  const int last = Reader::kIsNested ? greater(row.slot_entries - 1, 0) : row.entry_count - 1;
+  const bool has_drafts = Reader::kIsNested && shared().drafts.count > 0;
   Entry entries[kCount];
   float biases[kCount];
 #pragma unroll
   for (int item = 0; item < kCount; ++item) {
-    const int index = lesser(first + item * kWarpSize, row.entry_count - 1);
-    const bool is_draft = Reader::kIsNested && index >= row.slot_entries;
-    entries[item] =
-        is_draft ? Entry(draft_at(index - row.slot_entries)) : global(row.slot.entries)[index];
-    biases[item] = row.settings.has_bias && !is_draft ? global(row.slot.biases)[index] : 0.0F;
+    const int index = lesser(first + item * kWarpSize, last);
+    entries[item] = global(row.slot.entries)[index];
+    biases[item] = row.settings.has_bias ? global(row.slot.biases)[index] : 0.0F;
+  }
+#pragma unroll
+  for (int item = 0; has_drafts && item < kCount; ++item) {
+    const int draft = lesser(first + item * kWarpSize, row.entry_count - 1) - row.slot_entries;
+    if (draft < 0) continue;
+    entries[item] = Entry(draft_at(draft));
+    biases[item] = 0;
   }
   ChunkValues values;
-  bool wanted[kCount];
+  bool is_real[kCount];
   bool allowed[kCount];
 #pragma unroll
   for (int item = 0; item < kCount; ++item) {
-    const int token = entries[item].token();
-    wanted[item] = is_wanted(token);
-    values.items[item] = {.value = wanted[item] ? Reader::value(token) : 0, .token = token};
-    allowed[item] = wanted[item] && row.allows(token) && first + item * kWarpSize < row.entry_count;
+    const int token = range.contains(entries[item].token()) ? entries[item].token() : range.begin;
+    values.items[item] = {.value = Reader::value(token), .token = token};
+    is_real[item] = range.contains(entries[item].token()) && first + item * kWarpSize < row.entry_count;
+    allowed[item] = row.allows(token);
   }
-  if (Reader::kIsNested || row.settings.window > 0) {
+  if (has_drafts || row.settings.window > 0) {
 #pragma unroll
     for (int item = 0; item < kCount; ++item) {
       const int index = first + item * kWarpSize;
-      const bool is_real = wanted[item] && index < row.entry_count && count_entry<Reader>(index, entries[item]);
-      if (!Reader::kIsNested || is_real) continue;
-      allowed[item] = false;
-      values.items[item].token = -1;
+      if (has_drafts && (row.settings.window > 0 || has_draft_in(tile_of(entries[item].token())))) {
+        const DraftedEntry drafted = count_drafts(entries[item], index);
+        entries[item] = drafted.entry;
+        is_real[item] &= !drafted.is_repeat;
+      } else if (row.settings.window > 0) {
+        entries[item] = entries[item].within_window(times_in_window(index));
+      }
     }
   }
 #pragma unroll
@@ -189,14 +200,10 @@ __device__ __forceinline__ ChunkValues read_chunk(int chunk, IsWanted is_wanted)
     float& x = values.items[item].value;
     if (row.settings.has_bias) x = add_bias(x, biases[item]);
     x = penalize(x, entries[item], row.settings.penalties, row.bans_stops());
-    if (!allowed[item]) x = -kInfinity;
+    if (!allowed[item] || !is_real[item]) x = -kInfinity;
+    if (Reader::kIsNested && !is_real[item]) values.items[item].token = -1;
   }
   return values;
-}
-
-template <class Reader>
-__device__ __forceinline__ ChunkValues read_chunk(int chunk) {
-  return read_chunk<Reader>(chunk, [](int) { return true; });
 }
 
 }  // namespace logitkit::cuda

@@ -19,34 +19,46 @@ static_assert(kMaxDrafts < kSlotThreads, "A thread to a position.");
 /// A request's tokens, by position.
 struct Drawn {
   int tokens[kMaxDrafts + 1];
-  int entries[kMaxDrafts + 1];  ///< The index of each one's entry, or -1.
+  int indices[kMaxDrafts + 1];  ///< Of each one's entry, or -1.
+  Entry entries[kMaxDrafts + 1];
   int reach;                    ///< How many the drafts let stand.
   int count;                    ///< Fewer if one is a stop token.
   int added;  ///< New entries.
 };
 
-/// Fills `entries` and `count`. It ends with a barrier.
-__device__ void find_entries(const Slot& slot, int entry_count, Drawn& drawn) {
-  constexpr int kInFlight = 4;
-  const int reach = drawn.reach;
-  for (int first = thread_id(); first < entry_count; first += kInFlight * kSlotThreads) {
-    Entry entries[kInFlight];
+/// A thread's share of a slot's entries, from `first` on.
+struct EntryBatch {
+  static constexpr int kCount = 4;
+  static constexpr int kBlockStep = kCount * kSlotThreads;
+
+  __device__ __forceinline__ EntryBatch(const Slot& slot, int first, int entry_count) : first(first), end(entry_count) {
 #pragma unroll
-    for (int item = 0; item < kInFlight; ++item)
-      entries[item] = slot.entries[lesser(first + item * kSlotThreads, entry_count - 1)];
+    for (int item = 0; item < kCount; ++item) {
+      const int index = first + item * kSlotThreads;
+      entries[item] = index < end ? slot.entries[index] : Entry(0);
+    }
+  }
+
+  /// Notes those that are of drawn tokens.
+  __device__ __forceinline__ void match(Drawn& drawn) const {
 #pragma unroll 1
-    for (int position = 0; position < reach; ++position) {
+    for (int position = 0; first < end && position < drawn.reach; ++position) {
+      const int token = drawn.tokens[position];
 #pragma unroll
-      for (int item = 0; item < kInFlight; ++item) {
+      for (int item = 0; item < kCount; ++item) {
         const int index = first + item * kSlotThreads;
-        if (entries[item].token() != drawn.tokens[position] || index >= entry_count) continue;
-        drawn.entries[position] = index;
+        if (entries[item].token() != token || index >= end) continue;
+        drawn.indices[position] = index;
+        drawn.entries[position] = entries[item];
         if (entries[item].stop_bit() != 0) atomicMin(&drawn.count, position + 1);
       }
     }
   }
-  __syncthreads();
-}
+
+  int first;
+  int end;
+  Entry entries[kCount];
+};
 
 /// The thread of a token's first position counts all of its positions.
 __device__ void record(const Slot& slot, const SlotHeader& header, int count, Drawn& drawn) {
@@ -62,11 +74,12 @@ __device__ void record(const Slot& slot, const SlotHeader& header, int count, Dr
     is_first &= drawn.tokens[other] != token || other >= position;
   }
   if (!is_first) return;
-  if (const int index = drawn.entries[position]; index >= 0) {
-    slot.entries[index].count_in_output(times);
+  const int index = drawn.indices[position];
+  Entry entry = index >= 0 ? drawn.entries[position] : Entry(token);
+  entry.count_in_output(times);
+  if (index >= 0) {
+    slot.entries[index] = entry;
   } else {
-    Entry entry(token);
-    entry.count_in_output(times);
     add_entry(slot, header.entry_count + atomicAdd(&drawn.added, 1), entry);
   }
 }
@@ -97,7 +110,7 @@ __global__ void __launch_bounds__(kSlotThreads)
   const bool repeated = any_in_block(call.records && finds_slot_repeated(call.inputs[sampling::kSlots], gridDim.x, request, 0));
   // With one row to a slot, no other block changes it.
   const int entry_count = repeated ? 0 : header.entry_count;
-  if (4 * thread_id() < entry_count) prefetch(slot.entries + 4 * thread_id());
+  const EntryBatch early(slot, thread_id(), entry_count);
   wait_for_prior_kernel();
   admit_next_kernel();
 
@@ -105,11 +118,15 @@ __global__ void __launch_bounds__(kSlotThreads)
   if (position < call.positions) {
     const auto token = static_cast<int>(tokens.integer(position));
     drawn.tokens[position] = token;
-    drawn.entries[position] = -1;
+    drawn.indices[position] = -1;
     if (token != draft || token < 0) atomicMin(&drawn.reach, position + 1);
   }
   __syncthreads();
-  find_entries(slot, entry_count, drawn);
+  early.match(drawn);
+  for (int first = thread_id() + EntryBatch::kBlockStep; first < entry_count; first += EntryBatch::kBlockStep) {
+    EntryBatch(slot, first, entry_count).match(drawn);
+  }
+  __syncthreads();
 
   int count = lesser(drawn.reach, drawn.count);
   const Status status = repeated ? Status::kInvalidArgument : sampling::status_of_token(drawn.tokens[count - 1]);

@@ -95,6 +95,8 @@ __device__ __noinline__ void fill(bool to_probs, std::int64_t begin, std::int64_
 struct Spans {
   int blocks;
   int tiles;
+  /// Whether blocks wait on latency more than on bandwidth, and so ask early for their first logits.
+  bool prefetch;
   bool are_all_read;  ///< Whether the host knows that every logit is needed.
 };
 
@@ -105,7 +107,7 @@ __device__ __forceinline__ void finish_entries(const WriteCall& call, int chunk,
 #pragma unroll 1
   for (; chunk < row_chunks(); chunk += step) {
     prefetch_chunk(chunk + step);
-    const ChunkValues values = read_chunk<Reader>(chunk, [&](int token) { return token >= begin && token < end; });
+    const ChunkValues values = read_chunk<Reader>(chunk, TokenRange{begin, end});
 #pragma unroll
     for (int item = 0; item < kChunkSize / kWarpSize; ++item) {
       const Adjusted adjusted = values.items[item];
@@ -173,7 +175,6 @@ __device__ __forceinline__ void write_stretches(T* row_out, bool filters, int be
 #pragma unroll 1
   for (int stretch = begin; stretch < end; stretch += kStretch) {
     const int first = stretch + warp_id() * kBatchTokens;
-    if (lane_id() == 0) prefetch_tiles(shared().row.logits, end, tile_of(first + kStretch), Reader::kBatch);
     if (first < end) {
       if (is_aligned && (first + kBatchTokens <= end || end % kTileSize == 0)) {
         write_batch<Reader, true>(row_out, filters, kProbs, tile_of(first), end, false);
@@ -194,12 +195,12 @@ __device__ __forceinline__ void write_stretches(T* row_out, bool filters, int be
 }
 
 template <class Reader>
-__device__ __forceinline__ void write_span(const WriteCall& call, int begin, int end, bool is_prefetched) {
+__device__ __forceinline__ void write_span(const WriteCall& call, int begin, int end, bool prefetches) {
   const sampling::Row& row = shared().row;
   const bool in_place = output().line.data == row.logits.data;
   const bool holds = row.entry_count <= Output::kMostHeld;
   const int held_count = holds ? row.entry_count : 0;
-  if (!is_prefetched && lane_id() == 0) prefetch_tiles(row.logits, end, tile_of(begin) + warp_id() * Reader::kBatch, Reader::kBatch);
+  if (prefetches && lane_id() == 0) prefetch_tiles(row.logits, end, tile_of(begin) + warp_id() * Reader::kBatch, Reader::kBatch);
   if (held_count > 0) {
     // The last warps take the first chunks, since a short span has tiles only for the first.
     finish_entries<Reader>(call, kDrawWarps - 1 - warp_id(), kDrawWarps, begin, end, [](int index, Adjusted result) { output().held[index] = result; });
@@ -266,7 +267,7 @@ __global__ void __launch_bounds__(kDrawThreads, 2)
     output().largest = sampling::largest_of(call.out.first.dtype);
     bad = output().line.data == nullptr;
   }
-  if (spans.are_all_read && thread_id() == kDrawThreads - 2 * kWarpSize) {
+  if (spans.prefetch && spans.are_all_read && thread_id() == kDrawThreads - 2 * kWarpSize) {
     prefetch_tiles(sampling::RowReader(call, packed.data(), place).logits(), end, tile_of(begin), kDrawWarps * Reader::kBatch);
   }
   Status status = settle_row<WriteCall>(bad);
@@ -290,7 +291,7 @@ __global__ void __launch_bounds__(kDrawThreads, 2)
   } else if (is_ok && call.needs_only_entries(shared().row, output().line)) {
     write_entries<Reader>(call, warp_id() * spans.blocks + rank, spans.blocks * kDrawWarps, 0, call.vocab_size);
   } else if (is_ok) {
-    write_span<Reader>(call, begin, end, spans.are_all_read);
+    write_span<Reader>(call, begin, end, spans.prefetch && !spans.are_all_read);
   }
   const bool fills = is_ok ? call.width > call.vocab_size : call.fills(status) && output().line.data != nullptr;
   if (fills) fill(call.writes_probs, is_ok ? call.vocab_size : 0, call.width, rank * kDrawThreads + thread_id(), spans.blocks * kDrawThreads);
@@ -331,9 +332,10 @@ void logitkit::sampling::run_on_cuda(const Context& context, const WriteCall& ca
   const bool may_be_in_place =
       call.out.first.data == call.logits.first.data || call.out_nesting.addresses.present();
   const int tiles = tile_count(call.vocab_size);
-  const int blocks = cuda::write_blocks_for(call.rows, tiles, cuda::multiprocessors(context.device()));
+  const int multiprocessors = cuda::multiprocessors(context.device());
+  const int blocks = cuda::write_blocks_for(call.rows, tiles, multiprocessors, call.is_filtered());
   const int span = round_up(divide_up(tiles, blocks), cuda::PlainReader<BFloat16, false>::kBatch);
-  const cuda::Spans spans{.blocks = divide_up(tiles, span), .tiles = span, .are_all_read = !call.is_filtered() && !may_be_in_place};
+  const cuda::Spans spans{.blocks = divide_up(tiles, span), .tiles = span, .prefetch = call.rows * 8 <= multiprocessors, .are_all_read = !call.is_filtered() && !may_be_in_place};
   cuda::launch(cuda::write_kernel_for(call.logits.first.dtype, call.transforms()),
                {.blocks = static_cast<unsigned>(call.rows * spans.blocks),
                 .threads = cuda::kDrawThreads,
