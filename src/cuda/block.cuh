@@ -41,13 +41,14 @@ __device__ __forceinline__ void prefetch(const void* address) {
   asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
 }
 
-/// Brings a `__grid_constant__` parameter into the constant cache, all its lines at once: each launch
-/// finds them cold, and would otherwise wait for one after another.
+/// Brings a `__grid_constant__` parameter into the constant cache, all its lines at once: each
+/// launch finds them cold, and would otherwise wait for one after another.
 template <class Parameter>
 __device__ __forceinline__ void prefetch_parameter(const Parameter& parameter) {
   constexpr unsigned kLineWords = 16;
   __shared__ volatile int sink[kWarpSize];
-  for (unsigned word = warp_id() * kLineWords; word < sizeof(Parameter) / sizeof(int); word += blockDim.x / kWarpSize * kLineWords) {
+  for (unsigned word = warp_id() * kLineWords; word < sizeof(Parameter) / sizeof(int);
+       word += blockDim.x / kWarpSize * kLineWords) {
     if (lane_id() == 0) sink[warp_id()] = reinterpret_cast<const int*>(&parameter)[word];
   }
 }
@@ -60,6 +61,21 @@ __device__ __forceinline__ int take_count(int& counter) {
   if (threadIdx.x == 0) counter = 0;
   __syncthreads();
   return count;
+}
+
+template <class Body>
+__device__ __noinline__ auto call_out_of_line(Body body) {
+  return body();
+}
+
+/// Returns `body()`. Where registers are short, a call keeps its spills off the paths around it.
+template <bool kInline, class Body>
+__device__ __forceinline__ auto inline_if(Body body) {
+  if constexpr (kInline) {
+    return body();
+  } else {
+    return call_out_of_line(body);
+  }
 }
 
 /// Tells the compiler that a pointer it has lost track of leads to global memory.

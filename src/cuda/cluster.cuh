@@ -71,7 +71,7 @@ __device__ __forceinline__ void wait_for_prior_kernel() {
   asm volatile("griddepcontrol.wait;" ::: "memory");
 }
 
-/// For a kernel that follows one of this library's, which admits it only after its own wait. It may
+/// For a kernel that follows one which admits it only after its own wait. It may
 /// then read whatever that one does not write, with no wait: the fence drops stale copies from L1.
 __device__ __forceinline__ void see_all_but_prior_kernel() { __threadfence(); }
 

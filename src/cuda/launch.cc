@@ -57,7 +57,8 @@ int multiprocessors(Device device) {
   static PerDevice<int> counts;
   return counts.get(device, [&] {
     int count = 0;
-    check(cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, device.index), "counting multiprocessors");
+    check(cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, device.index),
+          "counting multiprocessors");
     return count;
   });
 }

@@ -46,10 +46,12 @@ struct alignas(16) TileStage {
 /// A whole warp writes its octets to neighbouring elements that are aligned to 16 bytes. They
 /// are the first to leave the cache, which spares what is still to be read.
 template <class T>
-__device__ __forceinline__ void store_aligned_tile(T* to, const float (&x)[Octet<float>::kSize], TileStage& stage) {
+__device__ __forceinline__ void store_aligned_tile(T* to, const float (&x)[Octet<float>::kSize],
+                                                   TileStage& stage) {
   uint4* const vectors = reinterpret_cast<uint4*>(to) + lane_id();
   if constexpr (sizeof(T) == 2) {
-    __stcs(vectors, {narrow_pair<T>(x[0], x[1]), narrow_pair<T>(x[2], x[3]), narrow_pair<T>(x[4], x[5]), narrow_pair<T>(x[6], x[7])});
+    __stcs(vectors, {narrow_pair<T>(x[0], x[1]), narrow_pair<T>(x[2], x[3]),
+                     narrow_pair<T>(x[4], x[5]), narrow_pair<T>(x[6], x[7])});
   } else {
     stage.put(x);
     const uint4* const staged = reinterpret_cast<const uint4*>(stage.values) + lane_id();
@@ -61,7 +63,9 @@ __device__ __forceinline__ void store_aligned_tile(T* to, const float (&x)[Octet
 /// The same at any stride and alignment, but for the elements whose bits are set in the low byte of
 /// their lane's `spared`.
 template <class T>
-__device__ __forceinline__ void store_tile(T* to, std::int64_t stride, const float (&x)[Octet<float>::kSize], unsigned spared, TileStage& stage) {
+__device__ __forceinline__ void store_tile(T* to, std::int64_t stride,
+                                           const float (&x)[Octet<float>::kSize], unsigned spared,
+                                           TileStage& stage) {
   constexpr int kSize = Octet<float>::kSize;
   stage.put(x);
   to += lane_id() * stride;

@@ -35,9 +35,8 @@ bool is_same_array(const View& a, const View& b) {
 
 void CallBuilder::nest(std::string_view name, const View& view, int more, int widest) {
   check_.value(view.rank() == 2, name, " must have rank 2, got shape ", view.shape);
-  check_.value(view.shape[1] >= 1 - more && view.shape[1] <= widest, name,
-               " must be from ", 1 - more, " to ", widest, " wide, got shape ",
-               view.shape);
+  check_.value(view.shape[1] >= 1 - more && view.shape[1] <= widest, name, " must be from ",
+               1 - more, " to ", widest, " wide, got shape ", view.shape);
   call_.positions = static_cast<int>(view.shape[1]) + more;
   check_.value(view.shape[0] <= kMaxRows / call_.positions, "the batch must have at most ",
                kMaxRows, " rows, got ", name, " of shape ", view.shape);

@@ -61,8 +61,8 @@ LOGITKIT_RULE Status status_of_token(int token) {
 
 /// What a row is given besides its logits and settings.
 struct Given {
-  int target = -1;  ///< The token to score, or the draft to weigh.
-  float score = 0;  ///< A beam's.
+  int target = -1;   ///< The token to score, or the draft to weigh.
+  float score = 0;   ///< A beam's.
   Line draft_probs;  ///< If there is a draft to weigh.
 };
 
@@ -85,10 +85,12 @@ LOGITKIT_RULE Given adapt(const SurveyCall& call, const void* packed, Place plac
     if (!is_finite(given.score)) row.status = Status::kInvalidArgument;
     if (given.score == -kInfinity) row.status = Status::kNoCandidate;
   } else if (call.weighs_drafts && place.position < call.positions - 1) {
-    const std::int64_t draft = call.drafts.line(place.request).unpacked(packed).integer(place.position);
+    const std::int64_t draft =
+        call.drafts.line(place.request).unpacked(packed).integer(place.position);
     if (draft < 0 || draft >= call.vocab_size || row.status != Status::kOk) return given;
     given.target = static_cast<int>(draft);
-    given.draft_probs = call.draft_probs_nesting.line(call.draft_probs, place.row - place.request, nullptr);
+    given.draft_probs =
+        call.draft_probs_nesting.line(call.draft_probs, place.row - place.request, nullptr);
     const float q = given.draft_probs.real(given.target);
     if (q < 0 || !is_finite(q)) row.status = Status::kInvalidArgument;
   }
@@ -157,7 +159,8 @@ struct TopList {
   int count;
 
   static LOGITKIT_RULE TopList of(const SurveyCall& call, Place place) {
-    return {call.top_tokens.line(place.request, place.position), call.top_logprobs.line(place.request, place.position), call.top_count};
+    return {call.top_tokens.line(place.request, place.position),
+            call.top_logprobs.line(place.request, place.position), call.top_count};
   }
 
   LOGITKIT_RULE void pad(int item) const {
@@ -173,8 +176,10 @@ struct TopList {
   }
 };
 
-/// Writes a row that has no token. Threads may share that: one takes every `step`-th item from `first`.
-LOGITKIT_RULE void write_empty(const SurveyCall& call, Place place, Status status, int first = 0, int step = 1) {
+/// Writes a row that has no token. Threads may share that: one takes every `step`-th item from
+/// `first`.
+LOGITKIT_RULE void write_empty(const SurveyCall& call, Place place, Status status, int first = 0,
+                               int step = 1) {
   if (first == 0) write_finding(call, place, {.status = status});
   for (int item = first; item < call.top_count; item += step) TopList::of(call, place).pad(item);
 }

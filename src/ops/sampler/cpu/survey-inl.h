@@ -67,7 +67,9 @@ class RowSurvey {
     if (call_.goal == sampling::Goal::kScore) return score(survivors, softmax);
     if (call_.goal != sampling::Goal::kDraw) return found;
 
-    const Key winner = call_.weighs_drafts ? speculate(survivors, weigher, softmax) : draw_survivor(row_, values_, space_.main, survivors, weigher, max);
+    const Key winner = call_.weighs_drafts
+                           ? speculate(survivors, weigher, softmax)
+                           : draw_survivor(row_, values_, space_.main, survivors, weigher, max);
     return {.token = token_of(winner), .logprob = softmax.logprob(value_of(winner))};
   }
 
@@ -126,7 +128,8 @@ class RowSurvey {
       keys[index] = key_of(list.values[index], list.ids[index]);
     std::sort(keys.begin(), keys.begin() + list.size, std::greater<>());
     const auto top = sampling::TopList::of(call_, place_);
-    for (int item = 0; item < top.count; ++item) top.write(item, item < list.size ? keys[item] : 0, softmax, given_.score);
+    for (int item = 0; item < top.count; ++item)
+      top.write(item, item < list.size ? keys[item] : 0, softmax, given_.score);
   }
 
   const sampling::SurveyCall& call_;

@@ -21,23 +21,12 @@ __device__ __forceinline__ Key draw_from_row(float max, Key top_k_floor) {
   return sampling::draw_from_nucleus(candidates, filters, max, candidates.first_floor());
 }
 
-/// Where registers are short, a call keeps this code's spills off the paths that do not need it.
 template <class Reader>
-__device__ __noinline__ Key call_draw_from_row(float max, Key top_k_floor) {
-  return draw_from_row<Reader>(max, top_k_floor);
-}
-
-/// Returns the winner's key, for a row that is not greedy.
-template <class Reader>
-__device__ __forceinline__ Key draw_after_top_k(float max, TopK top_k) {
+__device__ __forceinline__ Key draw_from_shortlist(float max, TopK top_k) {
   const sampling::Method& filters = shared().row.filters();
-  if (is_shortlisted(filters.top_k)) {
-    ShortlistCandidates<Reader> candidates(Weights::below(max, filters.scale));
-    candidates.enter(top_k.listed, top_k.floor);
-    return sampling::draw_from_nucleus(candidates, filters, max, top_k.floor);
-  }
-  return Reader::kIsRoomy ? draw_from_row<Reader>(max, top_k.floor)
-                          : call_draw_from_row<Reader>(max, top_k.floor);
+  ShortlistCandidates<Reader> candidates(Weights::below(max, filters.scale));
+  candidates.enter(top_k.listed, top_k.floor);
+  return sampling::draw_from_nucleus(candidates, filters, max, top_k.floor);
 }
 
 }  // namespace logitkit::cuda

@@ -10,9 +10,7 @@
 
 namespace logitkit::cuda {
 
-__device__ __forceinline__ int draft_at(int index) {
-  return shared().drafts.ids[index];
-}
+__device__ __forceinline__ int draft_at(int index) { return shared().drafts.ids[index]; }
 
 __device__ __forceinline__ bool has_draft_in(int tile) {
   return (shared().drafts.tiles[tile >> 5] >> (tile & 31) & 1U) != 0;

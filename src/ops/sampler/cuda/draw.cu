@@ -19,8 +19,13 @@ __device__ __forceinline__ Key choose_token(Key best) {
   const sampling::Method& filters = shared().row.filters();
   const float max = value_of(best);
   if (filters.greedy) return first_key<Reader>(best);
-  return draw_after_top_k<Reader>(
-      max, filters.top_k > 0 ? find_top_k<Reader>(filters.top_k, max) : TopK{});
+  // A row with no top-k has a copy of the race to itself, which is shorter.
+  if (filters.top_k == 0) {
+    return inline_if<Reader::kIsRoomy>([max] { return draw_from_row<Reader>(max, kLowestFiniteKey); });
+  }
+  const TopK top_k = find_top_k<Reader>(filters.top_k, max);
+  if (is_shortlisted(filters.top_k)) return draw_from_shortlist<Reader>(max, top_k);
+  return call_out_of_line([max, floor = top_k.floor] { return draw_from_row<Reader>(max, floor); });
 }
 
 template <class Reader, class Team>

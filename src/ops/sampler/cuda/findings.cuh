@@ -1,7 +1,7 @@
 #pragma once
 
-// What a survey finds of a summarised row. Every function here is called by a whole block. Each part
-// that only some calls need is a function of its own: jumping over code costs a miss in the
+// What a survey finds of a summarised row. Every function here is called by a whole block. Each
+// part that only some calls need is a function of its own: jumping over code costs a miss in the
 // instruction cache.
 
 #include "ops/sampler/cuda/choose.cuh"
@@ -12,8 +12,8 @@ namespace logitkit::cuda {
 
 using sampling::Finding;
 
-/// Writes the top tokens, which are among the shortlist's `listed` keys or, if that is -1, yet to be
-/// found. It ends with a barrier.
+/// Writes the top tokens, which are among the shortlist's `listed` keys or, if that is -1, yet to
+/// be found. It ends with a barrier.
 template <class Reader>
 __device__ __noinline__ void write_top(int listed, float max, Softmax softmax) {
   const sampling::TopList top = shared().survey.top;
@@ -28,7 +28,9 @@ __device__ __noinline__ void write_top(int listed, float max, Softmax softmax) {
     for_each_index(top.count - listed, [&](int item) { top.pad(listed + item); });
   } else {
     sort_shortlist(listed);
-    for_each_index(top.count, [&](int item) { top.write(item, item < listed ? shared().shortlist[item] : 0, softmax, score); });
+    for_each_index(top.count, [&](int item) {
+      top.write(item, item < listed ? shared().shortlist[item] : 0, softmax, score);
+    });
   }
   __syncthreads();
 }
@@ -36,9 +38,10 @@ __device__ __noinline__ void write_top(int listed, float max, Softmax softmax) {
 /// The softmax of the raw row, and its top tokens if `writes_top`. For those, the block's row and
 /// summaries stand for the raw ones meanwhile.
 template <class Reader>
-__device__ __noinline__ Softmax survey_raw_row(bool writes_top) {
+__device__ __forceinline__ Softmax survey_raw_row(bool writes_top) {
   std::uint32_t greatest = 0;
-  for_each_tile([&](int tile) { greatest = greater(greatest, ordinal_of(shared().tiles[tile].extra)); });
+  for_each_tile(
+      [&](int tile) { greatest = greater(greatest, ordinal_of(shared().tiles[tile].extra)); });
   const float max = from_ordinal(block_all_reduce(greatest, Max{}));
   const Weights weights = Weights::below(max, Weights::scale_for(1));
   const auto trade_maxima = [](int tile) {
@@ -55,7 +58,8 @@ __device__ __noinline__ Softmax survey_raw_row(bool writes_top) {
   Adjustments& adjustments = shared().survey.adjustments;
   if (thread_id() == 0 && writes_top) adjustments = Adjustments{}.swap_into(shared().row);
   const float total = weight_of(block_all_reduce(mass, Sum{}));
-  const Softmax softmax{weights, kLowestFiniteKey, is_finite(max) ? total : sampling::not_a_number()};
+  const Softmax softmax{weights, kLowestFiniteKey,
+                        is_finite(max) ? total : sampling::not_a_number()};
   if (!writes_top) return softmax;
   write_top<Reader>(is_finite(max) ? -1 : 0, max, softmax);
   for_each_tile(trade_maxima);
@@ -95,7 +99,8 @@ __device__ __forceinline__ float value_of_token(int token, float least) {
 }
 
 /// Weighs the position's draft, if it has one, and returns its key if it is accepted. Otherwise it
-/// returns 0, and has made the row's draw a plain race among the residual, from the softmax's floor.
+/// returns 0, and has made the row's draw a plain race among the residual, from the softmax's
+/// floor.
 template <class Reader>
 __device__ __noinline__ Key weigh_draft(Softmax softmax) {
   sampling::Row& row = shared().row;
@@ -103,7 +108,8 @@ __device__ __noinline__ Key weigh_draft(Softmax softmax) {
   const int draft = survey.given.target;
   if (draft >= 0) {
     const float x = value_of_token<Reader>(draft, value_of(softmax.floor));
-    if (sampling::Residual{softmax, survey.given.draft_probs}.accepts(draft, x, row.noise)) return key_of(x, draft);
+    if (sampling::Residual{softmax, survey.given.draft_probs}.accepts(draft, x, row.noise))
+      return key_of(x, draft);
   }
   __syncthreads();
   if (thread_id() == 0) {
@@ -133,15 +139,11 @@ __device__ __noinline__ Key list_first(Key best) {
   return first;
 }
 
-template <class Reader>
-__device__ __noinline__ Key call_draw_after_top_k(float max, TopK top_k) {
-  return draw_after_top_k<Reader>(max, top_k);
-}
-
 /// Stages 7 to 11, as far as the call needs them, given what `Summariser::join` found. It writes
 /// the top tokens, and leaves the key of any token drawn in `winner`.
 template <class Reader>
-__device__ __forceinline__ Finding survey_row(const sampling::SurveyCall& call, KeptRow* kept_row, Key best, Key& winner) {
+__device__ __forceinline__ Finding survey_row(const sampling::SurveyCall& call, KeptRow* kept_row,
+                                              Key best, Key& winner) {
   const sampling::Method& filters = shared().row.filters();
   const float max = value_of(best);
   TopK top_k;
@@ -152,7 +154,8 @@ __device__ __forceinline__ Finding survey_row(const sampling::SurveyCall& call, 
     if (filters.top_k > 0) top_k = list_top<Reader>(filters.top_k, max, true);
     if (call.needs_softmax()) found = find_kept<Reader>(max, top_k);
   }
-  const Softmax softmax{Weights::below(max, filters.scale), found.kept.floor, fmaxf(weight_of(found.kept.mass), 1)};
+  const Softmax softmax{Weights::below(max, filters.scale), found.kept.floor,
+                        fmaxf(weight_of(found.kept.mass), 1)};
   Finding finding;
   if (call.goal == sampling::Goal::kScore) finding = score_target(softmax);
   if (call.goal == sampling::Goal::kKeep) write_kept(*kept_row, found.listed, softmax);
@@ -162,7 +165,11 @@ __device__ __forceinline__ Finding survey_row(const sampling::SurveyCall& call, 
     winner = weigh_draft<Reader>(softmax);
     top_k.floor = softmax.floor;
   }
-  if (winner == 0) winner = call_draw_after_top_k<Reader>(max, top_k);
+  if (winner == 0 && is_shortlisted(filters.top_k)) {
+    winner = inline_if<Reader::kIsRoomy>([=] { return draw_from_shortlist<Reader>(max, top_k); });
+  } else if (winner == 0) {
+    winner = call_out_of_line([max, floor = top_k.floor] { return draw_from_row<Reader>(max, floor); });
+  }
   finding.token = token_of(winner);
   if (call.needs_softmax()) finding.logprob = softmax.logprob(value_of(winner));
   return finding;

@@ -23,8 +23,14 @@ __device__ __noinline__ Mass mass_from(Key floor, Weights weights) {
 /// from `top_k_floor` up. Only a long list is sorted.
 class ShortlistCut {
  public:
-  __device__ __forceinline__ ShortlistCut(Kept above, int count, Key floor, Mass limit, Key top_k_floor, Weights weights)
-      : above_(above), count_(count), floor_(floor), limit_(limit), top_k_floor_(top_k_floor), weights_(weights) {}
+  __device__ __forceinline__ ShortlistCut(Kept above, int count, Key floor, Mass limit,
+                                          Key top_k_floor, Weights weights)
+      : above_(above),
+        count_(count),
+        floor_(floor),
+        limit_(limit),
+        top_k_floor_(top_k_floor),
+        weights_(weights) {}
 
   [[nodiscard]] __device__ __forceinline__ Kept run() const {
     return count_ <= kFinalistCount ? by_comparing() : by_sorting(*this);
@@ -60,7 +66,8 @@ class ShortlistCut {
       total += __shfl_xor_sync(kFullWarp, total, distance);
       before += __shfl_xor_sync(kFullWarp, before, distance);
     }
-    const bool kept = thread_id() % 4 == 0 && own >= floor_ && above_.mass + before < limit_for(total);
+    const bool kept =
+        thread_id() % 4 == 0 && own >= floor_ && above_.mass + before < limit_for(total);
     const Mass mass = block_all_reduce(kept ? masses[index] : 0, Sum{});
     return {lesser(above_.floor, ~block_all_reduce(kept ? ~own : 0, Max{})), above_.mass + mass};
   }
@@ -75,16 +82,19 @@ class ShortlistCut {
 #pragma unroll
     for (int item = 0; item < kEach; ++item) before += masses[item] = cut.mass_at(first + item);
     Mass total = 0;
-    Scan(*reinterpret_cast<Scan::TempStorage*>(shared().finalist_masses)).ExclusiveSum(before, before, total);
+    Scan(*reinterpret_cast<Scan::TempStorage*>(shared().finalist_masses))
+        .ExclusiveSum(before, before, total);
     const Mass limit = cut.limit_for(total);
     Kept own{cut.above_.floor, 0};
 #pragma unroll
     for (int item = 0; item < kEach; ++item) {
       const Key key = cut.key_at(first + item);
-      if (key >= cut.floor_ && cut.above_.mass + before < limit) own = {key, own.mass + masses[item]};
+      if (key >= cut.floor_ && cut.above_.mass + before < limit)
+        own = {key, own.mass + masses[item]};
       before += masses[item];
     }
-    return {~block_all_reduce(~own.floor, Max{}), cut.above_.mass + block_all_reduce(own.mass, Sum{})};
+    return {~block_all_reduce(~own.floor, Max{}),
+            cut.above_.mass + block_all_reduce(own.mass, Sum{})};
   }
 
   Kept above_;
@@ -95,7 +105,8 @@ class ShortlistCut {
   Weights weights_;
 };
 
-/// What the filters keep, and how many keys the shortlist has, if they include all of that; else -1.
+/// What the filters keep, and how many keys the shortlist has, if they include all of that; else
+/// -1.
 struct KeptList {
   Kept kept;
   int listed;
@@ -120,7 +131,9 @@ class NucleusSearch {
       const KeyRange range = by_histogram ? guess_by_histogram() : guess_peak();
       listed = list(range);
       if (listed.count <= kShortlistSize && listed.above.mass < limit_ + slack) {
-        const Kept kept = ShortlistCut(listed.above, listed.count, floor_, limit_, kLowestFiniteKey, weights_).run();
+        const Kept kept =
+            ShortlistCut(listed.above, listed.count, floor_, limit_, kLowestFiniteKey, weights_)
+                .run();
         if (kept.mass + (by_histogram ? slack : 0) >= limit_ || range.low <= floor_) {
           return {kept, range.reaches_top() ? listed.count : -1};
         }
@@ -128,7 +141,9 @@ class NucleusSearch {
       if (by_histogram) break;
     }
     const bool overshot = listed.above.mass >= limit_;
-    return {count_onward(overshot ? Kept{ceiling_at(max_), 0} : listed.above, overshot ? 0 : listed.above_count), -1};
+    return {count_onward(overshot ? Kept{ceiling_at(max_), 0} : listed.above,
+                         overshot ? 0 : listed.above_count),
+            -1};
   }
 
  private:
@@ -220,7 +235,8 @@ class NucleusSearch {
 };
 
 template <class Reader>
-__device__ __noinline__ KeptList search_nucleus(Weights weights, float max, Key floor, Mass total, Mass limit) {
+__device__ __noinline__ KeptList search_nucleus(Weights weights, float max, Key floor, Mass total,
+                                                Mass limit) {
   return NucleusSearch<Reader>(weights, max, floor, total, limit).run();
 }
 
@@ -232,12 +248,16 @@ __device__ __noinline__ KeptList find_kept(float max, TopK top_k) {
   const Key by_min_p = min_p_floor(max, filters.temperature, filters.min_p);
   const Key floor = greater(top_k.floor, by_min_p);
   if (is_shortlisted(filters.top_k)) {
-    return {ShortlistCut({~Key{0}, 0}, top_k.listed, floor, 0, top_k.floor, weights).run(), top_k.listed};
+    return {ShortlistCut({~Key{0}, 0}, top_k.listed, floor, 0, top_k.floor, weights).run(),
+            top_k.listed};
   }
   const bool cuts_by_floor = filters.top_k > 0 || (filters.top_p == 1 && filters.min_p > 0);
-  const Mass total = cuts_by_floor ? mass_from<Reader>(filters.top_p == 1 ? floor : top_k.floor, weights) : whole_row_mass<Reader>(weights);
+  const Mass total = cuts_by_floor
+                         ? mass_from<Reader>(filters.top_p == 1 ? floor : top_k.floor, weights)
+                         : whole_row_mass<Reader>(weights);
   if (filters.top_p == 1) return {{floor, total}, -1};
-  const KeptList found = search_nucleus<Reader>(weights, max, by_min_p, total, nucleus_limit(total, filters.top_p));
+  const KeptList found =
+      search_nucleus<Reader>(weights, max, by_min_p, total, nucleus_limit(total, filters.top_p));
   return found.kept.floor >= top_k.floor ? found : KeptList{{top_k.floor, total}, -1};
 }
 

@@ -15,21 +15,44 @@ inline __device__ __noinline__ Key call_kth_in_shortlist(Gathered listed, int k,
   return kth_in_shortlist(listed, k, max);
 }
 
-/// A floor that keeps at least k tokens, with no histogram. The summaries are dealt into piles, and
-/// the greatest of each is the value of a token of its own.
+/// The greatest of every `kDrawThreads`-th summary from `first`.
+__device__ __forceinline__ float greatest_from(int first) {
+  float top = -kInfinity;
+#pragma unroll 1
+  for (int tile = first; tile < row_tiles(); tile += kDrawThreads)
+    top = fmaxf(top, shared().tiles[tile].max);
+#pragma unroll
+  for (int index = 0; index < kCachedEntries; index += kDrawThreads) {
+    if (first + index < shared().row.entry_count)
+      top = fmaxf(top, shared().cached[first + index].value);
+  }
+  return top;
+}
+
+// Floors that keep at least k tokens, with no histogram. The summaries are dealt into piles, and
+// the greatest of each is the value of a token of its own. Neighbours go to different piles, since
+// likely tokens often have close ids.
+
+/// With a pile to a warp.
+__device__ __forceinline__ Key floor_from_few_piles(int k) {
+  __shared__ std::uint32_t tops[kDrawWarps];
+  const std::uint32_t own =
+      warp_reduce(ordinal_of(greatest_from(lane_id() * kDrawWarps + warp_id())), Max{});
+  if (lane_id() == 0) tops[warp_id()] = own;
+  __syncthreads();
+  const std::uint32_t top = tops[lane_id() % kDrawWarps];
+  int reached = 0;
+#pragma unroll
+  for (const std::uint32_t other : tops) reached += static_cast<int>(other >= top);
+  return floor_at(from_ordinal(warp_reduce(reached >= k ? top : 0, Max{})));
+}
+
+/// With a pile to four threads.
 __device__ __forceinline__ Key floor_from_piles(int k) {
   constexpr int kPiles = kDrawThreads / 4;
   auto* const tops = reinterpret_cast<float*>(shared().shortlist);
   const int pile = thread_id() / 4;
-  // Neighbours go to different piles, since likely tokens often have close ids.
-  const int first = thread_id() % 4 * kPiles + pile;
-  float top = -kInfinity;
-#pragma unroll 1
-  for (int tile = first; tile < row_tiles(); tile += kDrawThreads) top = fmaxf(top, shared().tiles[tile].max);
-#pragma unroll
-  for (int index = 0; index < kCachedEntries; index += kDrawThreads) {
-    if (first + index < shared().row.entry_count) top = fmaxf(top, shared().cached[first + index].value);
-  }
+  float top = greatest_from(thread_id() % 4 * kPiles + pile);
   top = fmaxf(top, __shfl_xor_sync(kFullWarp, top, 1));
   top = fmaxf(top, __shfl_xor_sync(kFullWarp, top, 2));
   if (thread_id() % 4 == 0) tops[pile] = top;
@@ -44,20 +67,25 @@ __device__ __forceinline__ Key floor_from_piles(int k) {
   }
   reached += __shfl_xor_sync(kFullWarp, reached, 1);
   reached += __shfl_xor_sync(kFullWarp, reached, 2);
-  return floor_at(from_ordinal(block_all_reduce(ordinal_of(reached >= k ? top : -kInfinity), Max{})));
+  return floor_at(
+      from_ordinal(block_all_reduce(ordinal_of(reached >= k ? top : -kInfinity), Max{})));
 }
 
 /// As `find_top_k`, but quicker for a small k. Unless `is_exact`, the floor may keep more.
 template <class Reader>
 __device__ __noinline__ TopK list_top(int k, float max, bool is_exact) {
+  constexpr int kTiny = 10;
   constexpr int kSmall = 64;
   if (k <= kSmall && 2 * k <= row_tiles()) {
-    const KeyRange range{floor_from_piles(k), ceiling_at(max), max};
+    const KeyRange range{k <= kTiny ? floor_from_few_piles(k) : floor_from_piles(k),
+                         ceiling_at(max), max};
     int above = 0;
-    const int count = RowSource<Reader>::gather(range, above, KeyCollector(shared().shortlist, kShortlistSize));
+    const int count =
+        RowSource<Reader>::gather(range, above, KeyCollector(shared().shortlist, kShortlistSize));
     if (count <= k || (!is_exact && count <= kFinalistCount)) return {range.low, count};
     if (count <= kFinalistCount) return {kth_by_rank(shared().shortlist, count, k), count};
-    if (count <= kShortlistSize) return {call_kth_in_shortlist({range.low, range.high, count, 0}, k, max), count};
+    if (count <= kShortlistSize)
+      return {call_kth_in_shortlist({range.low, range.high, count, 0}, k, max), count};
   }
   return call_find_top_k<Reader>(k, max);
 }

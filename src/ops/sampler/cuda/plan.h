@@ -27,11 +27,12 @@ constexpr int cluster_size_for(std::int64_t rows, int tiles, const ClusterCapaci
   return 0;
 }
 
-/// How many blocks share the writing of a row. A block spends microseconds on its arguments before it
-/// streams, so all run at once if they can. In a large batch a long row still gets a few, so that the
-/// blocks fall out of step and each one's entries lie in logits that it is about to read.
+/// How many blocks share the writing of a row. A block spends microseconds on its arguments before
+/// it streams, so all run at once if they can. In a large batch a long row still gets a few, so
+/// that the blocks fall out of step and each one's entries lie in logits that it is about to read.
 /// After a survey, blocks start while it runs, and a small batch's must not crowd it.
-constexpr int write_blocks_for(std::int64_t rows, int tiles, int multiprocessors, bool after_survey) {
+constexpr int write_blocks_for(std::int64_t rows, int tiles, int multiprocessors,
+                               bool after_survey) {
   constexpr int kLeastTilesPerBlock = 16;
   constexpr int kAmpleTilesPerBlock = 128;
   constexpr int kFew = 4;
@@ -40,7 +41,8 @@ constexpr int write_blocks_for(std::int64_t rows, int tiles, int multiprocessors
     const int running = rows * kFew <= multiprocessors ? multiprocessors : 2 * multiprocessors;
     return static_cast<int>(std::clamp<std::int64_t>(running / rows, 1, most));
   }
-  const auto least = std::min<std::int64_t>({(tiles + kAmpleTilesPerBlock - 1) / kAmpleTilesPerBlock, kFew, INT32_MAX / rows});
+  const auto least = std::min<std::int64_t>(
+      {(tiles + kAmpleTilesPerBlock - 1) / kAmpleTilesPerBlock, kFew, INT32_MAX / rows});
   return static_cast<int>(std::clamp<std::int64_t>(2 * multiprocessors / rows, least, most));
 }
 

@@ -138,7 +138,9 @@ struct TokenRange {
   int begin;
   int end;
 
-  [[nodiscard]] __device__ __forceinline__ bool contains(int token) const { return token >= begin && token < end; }
+  [[nodiscard]] __device__ __forceinline__ bool contains(int token) const {
+    return token >= begin && token < end;
+  }
 };
 
 /// Stands for a `TokenRange` that has every token.
@@ -148,8 +150,8 @@ struct AllTokens {
   static __device__ __forceinline__ bool contains(int /*token*/) { return true; }
 };
 
-/// An entry outside `range` is left out, as if past the last. No load depends on a branch, so that a
-/// lane's two entries wait for memory together.
+/// An entry outside `range` is left out, as if past the last. No load depends on a branch, so that
+/// a lane's two entries wait for memory together.
 template <class Reader, class Range = AllTokens>
 __device__ __forceinline__ ChunkValues read_chunk(int chunk, Range range = {}) {
   constexpr int kCount = kChunkSize / kWarpSize;
@@ -179,7 +181,8 @@ __device__ __forceinline__ ChunkValues read_chunk(int chunk, Range range = {}) {
   for (int item = 0; item < kCount; ++item) {
     const int token = range.contains(entries[item].token()) ? entries[item].token() : range.begin;
     values.items[item] = {.value = Reader::value(token), .token = token};
-    is_real[item] = range.contains(entries[item].token()) && first + item * kWarpSize < row.entry_count;
+    is_real[item] =
+        range.contains(entries[item].token()) && first + item * kWarpSize < row.entry_count;
     allowed[item] = row.allows(token);
   }
   if (has_drafts || row.settings.window > 0) {

@@ -75,6 +75,7 @@ struct SurveyState {
   bool races_residual;  ///< Whether a draft has been rejected.
   sampling::Given given;
   sampling::TopList top;
+  Softmax raw;
   union {
     Key target;
     Adjustments adjustments;  ///< While the row stands for the raw one.

@@ -22,7 +22,8 @@ struct Weighing {
 
 inline __device__ __noinline__ float handicap_of(Key key) {
   const SurveyState& survey = shared().survey;
-  return sampling::Residual{survey.softmax, survey.given.draft_probs}.handicap(value_of(key), token_of(key));
+  return sampling::Residual{survey.softmax, survey.given.draft_probs}.handicap(value_of(key),
+                                                                               token_of(key));
 }
 
 template <class Reader>

@@ -35,14 +35,17 @@ class Summariser {
     const int tiles = row_tiles();
 #pragma unroll 1
     while (tile_ < tiles) {
+      bool is_done = false;
       Reader::transform(firsts(), loads_.groups, [&] {
-        if constexpr (Reader::kIsNested) summarise_extra(tiles);
+        if constexpr (Reader::kIsNested) is_done = summarise_extra(tiles, sums);
       });
-      loads_.hide();
-      if (sums) {
-        summarise_batch<true>(tiles);
-      } else {
-        summarise_batch<false>(tiles);
+      if (!is_done) {
+        loads_.hide();
+        if (sums) {
+          summarise_batch<true>(tiles);
+        } else {
+          summarise_batch<false>(tiles);
+        }
       }
       tile_ += step();
       if (tile_ >= tiles) break;
@@ -61,8 +64,9 @@ class Summariser {
     return false;
   }
 
-  /// In a block that finishes: gathers the others' shares, and lets them go. Returns a key that has the
-  /// greatest value. In a greedy row it lies in the first token's tile, unless that has an entry.
+  /// In a block that finishes: gathers the others' shares, and lets them go. Returns a key that has
+  /// the greatest value. In a greedy row it lies in the first token's tile, unless that has an
+  /// entry.
   static __device__ __forceinline__ Key join() {
     const Key own = collect();
     const Key best = shared().row.filters().greedy
@@ -160,8 +164,8 @@ class Summariser {
     return from_ordinal(warp_reduce(ordinal_of(x), Max{}));
   }
 
-  static __device__ __forceinline__ Weights weights_below(float max) {
-    return Weights::below(fmaxf(max, -kMaxFloat), shared().row.filters().scale);
+  static __device__ __forceinline__ Weights weights_below(float max, float scale) {
+    return Weights::below(fmaxf(max, -kMaxFloat), scale);
   }
 
   static __device__ __forceinline__ void summarise_chunk(int chunk) {
@@ -184,7 +188,7 @@ class Summariser {
         warp_max(max_or_nan(earlier, max_or_nan(values.items[0].value, values.items[1].value)));
     if (lane_id() == 0) kept_top = top;
     if (!shared().row.filters().needs_row_mass) return;
-    const Weights weights = weights_below(top);
+    const Weights weights = weights_below(top, shared().row.filters().scale);
     float sum = merges ? kept_sum * weights.weight(earlier) : 0;
     for (const Adjusted adjusted : values.items) sum += weights.weight(adjusted.value);
     sum = warp_reduce(sum, Sum{});
@@ -201,12 +205,15 @@ class Summariser {
     return warp_reduce(__float2uint_rn(sum * kSumUnit), Sum{});
   }
 
-  /// Lane i keeps the summary of the batch's i-th tile, and calls `write(tile, max, sum)`. The sum
-  /// is of `term(weights, x)`, with the weights that `scale` gives relative to the tile's greatest
-  /// value.
-  template <bool kSums, class Term, class Write>
-  __device__ __forceinline__ void summarise_each(int tiles, float scale, Term term,
-                                                 Write write) const {
+  /// Lane i has the summary of the batch's i-th tile.
+  struct LaneSummary {
+    float max = 0;
+    float sum = 0;
+  };
+
+  /// Sums are of the weights that `scale` gives. It calls `visit(item, max)` on each tile.
+  template <bool kSums, class Visit>
+  __device__ __forceinline__ LaneSummary summarise_each(float scale, Visit visit) const {
     float own_max = 0;
     std::uint32_t own_sum = 0;
 #pragma unroll
@@ -215,48 +222,82 @@ class Summariser {
       const float max = warp_max(values.max());
       if (lane_id() == item) own_max = max;
       if constexpr (kSums) {
-        const Weights weights = Weights::below(fmaxf(max, -kMaxFloat), scale);
-        const std::uint32_t sum = sum_tile(values, [&](float x) { return term(weights, x); });
+        const Weights weights = weights_below(max, scale);
+        const std::uint32_t sum = sum_tile(values, [&](float x) { return weights.weight(x); });
         if (lane_id() == item) own_sum = sum;
       }
+      visit(item, max);
     }
-    if (lane_id() >= kBatch || tile_ + lane_id() >= tiles) return;
-    write(tile_ + lane_id(), own_max, static_cast<float>(own_sum) * (1 / kSumUnit));
+    return {own_max, static_cast<float>(own_sum) * (1 / kSumUnit)};
   }
 
-  static __device__ __forceinline__ auto plain_weight() {
-    return [](Weights weights, float x) { return weights.weight(x); };
+  [[nodiscard]] __device__ __forceinline__ bool has_tile(int tiles) const {
+    return lane_id() < kBatch && tile_ + lane_id() < tiles;
   }
 
   template <bool kSums>
   __device__ __forceinline__ void summarise_batch(int tiles) const {
-    summarise_each<kSums>(tiles, shared().row.filters().scale, plain_weight(),
-                          [](int tile, float max, float sum) {
-                            shared().tiles[tile].max = max;
-                            if constexpr (kSums) shared().tiles[tile].sum = sum;
-                          });
+    const LaneSummary own = summarise_each<kSums>(shared().row.filters().scale, [](int, float) {});
+    if (!has_tile(tiles)) return;
+    TileSummary& summary = shared().tiles[tile_ + lane_id()];
+    summary.max = own.max;
+    if constexpr (kSums) summary.sum = own.sum;
   }
 
-  /// The groups hold raw values.
-  __device__ __forceinline__ void summarise_extra(int tiles) const {
+  /// The groups hold raw values. True if this gives the row's own summaries too.
+  __device__ __forceinline__ bool summarise_extra(int tiles, bool sums) const {
     if (shared().survey.extra == sampling::Extra::kRaw) {
-      summarise_each<true>(tiles, Weights::scale_for(1), plain_weight(),
-                           [](int tile, float max, float sum) {
-                             shared().tiles[tile].extra = max;
-                             shared().extra_sums[tile] = sum;
-                           });
-    } else if (shared().survey.extra == sampling::Extra::kScore) {
-      const int before =
-          warp_reduce(__popc(loads_.bits_kept(Floor(shared().survey.target + 1), firsts())), Sum{});
-      const auto surprise = [](Weights weights, float x) {
-        return weights.weight(x) * surprise_of(weights.log_weight(x));
-      };
-      summarise_each<true>(
-          tiles, shared().row.filters().scale, surprise, [&](int tile, float, float sum) {
-            shared().tiles[tile].extra = tile == tile_ ? static_cast<float>(before) : 0;
-            shared().extra_sums[tile] = sum;
-          });
+      return summarise_raw(tiles, !sums && shared().row.bias.data == nullptr);
     }
+    if (shared().survey.extra == sampling::Extra::kNone) return false;
+    summarise_for_score(tiles);
+    return true;
+  }
+
+  /// A tile's own greatest value is usually the raw one, so only the others hide their tokens.
+  __device__ __forceinline__ bool summarise_raw(int tiles, bool finds_own) const {
+    unsigned may_differ = 0;
+    const LaneSummary raw = summarise_each<true>(Weights::scale_for(1), [&](int item, float max) {
+      const bool is_at_risk =
+          (loads_.hidden(item) & 0xFFU) != 0 && !(loads_.groups[item].max() < max);
+      may_differ |= static_cast<unsigned>(is_at_risk) << item;
+    });
+    float own_max = raw.max;
+    may_differ = finds_own ? __reduce_or_sync(kFullWarp, may_differ) : 0;
+#pragma unroll
+    for (int item = 0; item < kBatch; ++item) {
+      if ((may_differ >> item & 1U) == 0) continue;
+      auto values = loads_.groups[item];
+      values.hide(loads_.hidden(item));
+      const float max = warp_max(values.max());
+      if (lane_id() == item) own_max = max;
+    }
+    if (has_tile(tiles)) {
+      shared().tiles[tile_ + lane_id()].max = own_max;
+      shared().tiles[tile_ + lane_id()].extra = raw.max;
+      shared().extra_sums[tile_ + lane_id()] = raw.sum;
+    }
+    return finds_own;
+  }
+
+  __device__ __forceinline__ void summarise_for_score(int tiles) const {
+    const float scale = shared().row.filters().scale;
+    const int before =
+        warp_reduce(__popc(loads_.bits_kept(Floor(shared().survey.target + 1), firsts())), Sum{});
+    std::uint32_t own_surprise = 0;
+    const LaneSummary own = summarise_each<true>(scale, [&](int item, float max) {
+      const Weights weights = weights_below(max, scale);
+      const std::uint32_t surprise = sum_tile(loads_.groups[item], [&](float x) {
+        return weights.weight(x) * surprise_of(weights.log_weight(x));
+      });
+      if (lane_id() == item) own_surprise = surprise;
+    });
+    if (!has_tile(tiles)) return;
+    TileSummary& summary = shared().tiles[tile_ + lane_id()];
+    summary.max = own.max;
+    summary.sum = own.sum;
+    summary.extra = lane_id() == 0 ? static_cast<float>(before) : 0;
+    shared().extra_sums[tile_ + lane_id()] = static_cast<float>(own_surprise) * (1 / kSumUnit);
   }
 
   int tile_;

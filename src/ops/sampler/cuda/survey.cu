@@ -19,29 +19,33 @@ __device__ __noinline__ void call_bound_tile_times() { bound_tile_times(); }
 
 /// `lister` is the rank of the block that writes any raw top tokens.
 template <class Reader, class Team>
-__device__ __forceinline__ Finding survey_summaries(const SurveyCall& call, KeptRow* kept, int lister, Key best, Key& winner) {
+__device__ __forceinline__ Finding survey_summaries(const SurveyCall& call, KeptRow* kept,
+                                                    int lister, Key best, Key& winner) {
   Finding finding;
   finding.status = sampling::status_from_max(value_of(best));
   if (finding.status != Status::kOk) return finding;
-  const bool is_raw = call.extra() == Extra::kRaw;
-  Softmax raw;
-  if (is_raw) {
-    raw = survey_raw_row<Reader>(call.top_count > 0 && Team::rank() == lister);
+  if (call.extra() == Extra::kRaw) {
+    const bool writes_top = call.top_count > 0 && Team::rank() == lister;
+    const Softmax raw =
+        inline_if<Reader::kIsRoomy>([=] { return survey_raw_row<Reader>(writes_top); });
     if (Team::rank() != 0) return finding;
+    if (thread_id() == kDrawThreads - 1) shared().survey.raw = raw;
     if (races_over_row()) call_bound_tile_times();
   }
-  finding = survey_row<Reader>(call, kept + Team::index(), best, winner);
-  if (is_raw && thread_id() == kDrawThreads - 1) finding.logprob = raw.logprob(Reader::raw_value(finding.token));
-  return finding;
+  return survey_row<Reader>(call, kept + Team::index(), best, winner);
 }
 
 template <class Reader, class Team>
 __global__ void __launch_bounds__(kDrawThreads, kBlocksPerMultiprocessor<Team>)
     survey_kernel(const __grid_constant__ SurveyCall call,
                   const __grid_constant__ PackedArguments packed, KeptRow* kept) {
+  // A full grid cannot start early, so it asks for its logits while it reads its arguments. 
+  if (!Reader::kIsRoomy && lane_id() == 0 && !call.inputs[sampling::kLogitRows].present() && !call.logit_nesting.addresses.present()) {
+    prefetch_tiles(call.logit_nesting.line(call.logits, Team::index(), nullptr), call.vocab_size, warp_id() * Reader::kBatch, Reader::kBatch);
+  }
   prefetch_parameter(call);
-  const bool records = call.records && !call.verifies;
   const sampling::Place place = call.place_of(Team::index());
+  const bool records = call.records && !call.verifies;
   clear_counts();
   if (thread_id() == kDrawThreads - kWarpSize) {
     shared().survey.extra = call.extra();
@@ -50,7 +54,7 @@ __global__ void __launch_bounds__(kDrawThreads, kBlocksPerMultiprocessor<Team>)
   }
   prefetch_slot(call, packed.data(), place, Team::rank(), Team::size());
   wait_for_prior_kernel();
-  admit_next_kernel();
+  admit_next_kernel();  // Only now: see `see_all_but_prior_kernel`.
 
   const auto adapt = [&](sampling::Row& row) {
     shared().survey.given = sampling::adapt(call, packed.data(), place, row);
@@ -70,7 +74,8 @@ __global__ void __launch_bounds__(kDrawThreads, kBlocksPerMultiprocessor<Team>)
     if (Team::rank() == 0 && has_room_for_times && races_over_row()) call_bound_tile_times();
     summariser.run();
     // In a cluster, the second block finds the raw top tokens while the first draws.
-    const int lister = Team::size() > 1 && call.extra() == Extra::kRaw && call.top_count > 0 ? 1 : 0;
+    const int lister =
+        Team::size() > 1 && call.extra() == Extra::kRaw && call.top_count > 0 ? 1 : 0;
     if (!summariser.meet(lister + 1)) return;
     if (records) prefetch_for_record();
     const Key best = summariser.join();
@@ -78,15 +83,17 @@ __global__ void __launch_bounds__(kDrawThreads, kBlocksPerMultiprocessor<Team>)
     finding = survey_summaries<Reader, Team>(call, kept, lister, best, winner);
   }
   if (Team::rank() != 0) return;
-  if (thread_id() == kDrawThreads - 1) {
-    sampling::write_finding(call, call.place_of(Team::index()), finding);
-    if (call.goal == Goal::kKeep) kept[Team::index()].status = finding.status;
-  }
   if (finding.status != Status::kOk) {
     for_each_index(call.top_count, [](int item) { shared().survey.top.pad(item); });
   } else if (records) {
     record(winner);
   }
+  if (thread_id() != kDrawThreads - 1) return;
+  if (finding.status == Status::kOk && call.extra() == Extra::kRaw) {
+    finding.logprob = shared().survey.raw.logprob(Reader::raw_value(finding.token));
+  }
+  sampling::write_finding(call, call.place_of(Team::index()), finding);
+  if (call.goal == Goal::kKeep) kept[Team::index()].status = finding.status;
 }
 
 struct SurveyFamily {
@@ -100,8 +107,8 @@ struct SurveyFamily {
 
 void load_survey_kernels(Device device) { RowKernels<SurveyFamily>::load(device); }
 
-void launch_survey(const Context& context, const sampling::SurveyCall& call, const PackedArguments& packed,
-                   KeptRow* kept) {
+void launch_survey(const Context& context, const sampling::SurveyCall& call,
+                   const PackedArguments& packed, KeptRow* kept) {
   RowKernels<SurveyFamily>::launch(context, call, packed, kept);
 }
 

@@ -21,8 +21,8 @@ struct Drawn {
   int tokens[kMaxDrafts + 1];
   int indices[kMaxDrafts + 1];  ///< Of each one's entry, or -1.
   Entry entries[kMaxDrafts + 1];
-  int reach;                    ///< How many the drafts let stand.
-  int count;                    ///< Fewer if one is a stop token.
+  int reach;  ///< How many the drafts let stand.
+  int count;  ///< Fewer if one is a stop token.
   int added;  ///< New entries.
 };
 
@@ -31,7 +31,8 @@ struct EntryBatch {
   static constexpr int kCount = 4;
   static constexpr int kBlockStep = kCount * kSlotThreads;
 
-  __device__ __forceinline__ EntryBatch(const Slot& slot, int first, int entry_count) : first(first), end(entry_count) {
+  __device__ __forceinline__ EntryBatch(const Slot& slot, int first, int entry_count)
+      : first(first), end(entry_count) {
 #pragma unroll
     for (int item = 0; item < kCount; ++item) {
       const int index = first + item * kSlotThreads;
@@ -85,13 +86,16 @@ __device__ void record(const Slot& slot, const SlotHeader& header, int count, Dr
 }
 
 __device__ __noinline__ void pad_logprobs(const VerifyCall& call, int count) {
-  for (int position = count + warp_id(); position < call.positions; position += kSlotThreads / kWarpSize) {
-    sampling::write_empty(call, call.place_of(blockIdx.x, position), Status::kOk, lane_id(), kWarpSize);
+  for (int position = count + warp_id(); position < call.positions;
+       position += kSlotThreads / kWarpSize) {
+    sampling::write_empty(call, call.place_of(blockIdx.x, position), Status::kOk, lane_id(),
+                          kWarpSize);
   }
 }
 
 __global__ void __launch_bounds__(kSlotThreads)
-    verify_kernel(const __grid_constant__ VerifyCall call, const __grid_constant__ PackedArguments packed) {
+    verify_kernel(const __grid_constant__ VerifyCall call,
+                  const __grid_constant__ PackedArguments packed) {
   __shared__ Drawn drawn;
   __shared__ Tally tally;
   prefetch_parameter(call);
@@ -103,11 +107,16 @@ __global__ void __launch_bounds__(kSlotThreads)
     drawn.added = 0;
   }
   // A bad slot fails the first position.
-  const std::int64_t named = sampling::RowReader(call, packed.data(), call.place_of(request, 0)).slot();
+  const std::int64_t named =
+      sampling::RowReader(call, packed.data(), call.place_of(request, 0)).slot();
   const Slot slot = call.table[call.table.contains(named) ? named : 0];
   const SlotHeader header = call.table.contains(named) ? *slot.header : SlotHeader{};
-  const std::int64_t draft = position < call.positions - 1 ? call.drafts.line(request).unpacked(packed.data()).integer(position) : -1;
-  const bool repeated = any_in_block(call.records && finds_slot_repeated(call.inputs[sampling::kSlots], gridDim.x, request, 0));
+  const std::int64_t draft =
+      position < call.positions - 1
+          ? call.drafts.line(request).unpacked(packed.data()).integer(position)
+          : -1;
+  const bool repeated = any_in_block(
+      call.records && finds_slot_repeated(call.inputs[sampling::kSlots], gridDim.x, request, 0));
   // With one row to a slot, no other block changes it.
   const int entry_count = repeated ? 0 : header.entry_count;
   const EntryBatch early(slot, thread_id(), entry_count);
@@ -123,13 +132,15 @@ __global__ void __launch_bounds__(kSlotThreads)
   }
   __syncthreads();
   early.match(drawn);
-  for (int first = thread_id() + EntryBatch::kBlockStep; first < entry_count; first += EntryBatch::kBlockStep) {
+  for (int first = thread_id() + EntryBatch::kBlockStep; first < entry_count;
+       first += EntryBatch::kBlockStep) {
     EntryBatch(slot, first, entry_count).match(drawn);
   }
   __syncthreads();
 
   int count = lesser(drawn.reach, drawn.count);
-  const Status status = repeated ? Status::kInvalidArgument : sampling::status_of_token(drawn.tokens[count - 1]);
+  const Status status =
+      repeated ? Status::kInvalidArgument : sampling::status_of_token(drawn.tokens[count - 1]);
   if (status != Status::kOk) count = 0;
   if (thread_id() == kSlotThreads - 1) {
     call.counts.write(request, count);

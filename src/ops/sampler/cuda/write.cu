@@ -71,7 +71,8 @@ __device__ __forceinline__ void write_one(const sampling::Line& line, std::int64
 }
 
 /// Drops the tokens from `begin` to `end`. The `count` threads numbered `index` share that.
-__device__ __noinline__ void fill(bool to_probs, std::int64_t begin, std::int64_t end, int index, int count) {
+__device__ __noinline__ void fill(bool to_probs, std::int64_t begin, std::int64_t end, int index,
+                                  int count) {
   const sampling::Line line = output().line;
   with_type(line, [&]<class T>(T* row) {
     constexpr int kPerVector = sizeof(uint4) / sizeof(T);
@@ -87,7 +88,8 @@ __device__ __noinline__ void fill(bool to_probs, std::int64_t begin, std::int64_
       done += vectors * kPerVector;
     }
 #pragma unroll 1
-    for (std::int64_t token = done + index; token < end; token += count) row[token * line.stride] = nothing;
+    for (std::int64_t token = done + index; token < end; token += count)
+      row[token * line.stride] = nothing;
   });
 }
 
@@ -95,7 +97,8 @@ __device__ __noinline__ void fill(bool to_probs, std::int64_t begin, std::int64_
 struct Spans {
   int blocks;
   int tiles;
-  /// Whether blocks wait on latency more than on bandwidth, and so ask early for their first logits.
+  /// Whether blocks wait on latency more than on bandwidth, and so ask early for their first
+  /// logits.
   bool prefetch;
   bool are_all_read;  ///< Whether the host knows that every logit is needed.
 };
@@ -103,7 +106,8 @@ struct Spans {
 /// Calls `visit(index, result)` on the entries of every `step`-th chunk from `chunk`. The result is
 /// what to write, or has token -1 if the entry is not of a token from `begin` to `end`.
 template <class Reader, class Visit>
-__device__ __forceinline__ void finish_entries(const WriteCall& call, int chunk, int step, int begin, int end, Visit visit) {
+__device__ __forceinline__ void finish_entries(const WriteCall& call, int chunk, int step,
+                                               int begin, int end, Visit visit) {
 #pragma unroll 1
   for (; chunk < row_chunks(); chunk += step) {
     prefetch_chunk(chunk + step);
@@ -111,7 +115,8 @@ __device__ __forceinline__ void finish_entries(const WriteCall& call, int chunk,
 #pragma unroll
     for (int item = 0; item < kChunkSize / kWarpSize; ++item) {
       const Adjusted adjusted = values.items[item];
-      const bool dropped = call.is_filtered() && key_of(adjusted.value, adjusted.token) < output().softmax.floor;
+      const bool dropped =
+          call.is_filtered() && key_of(adjusted.value, adjusted.token) < output().softmax.floor;
       float result[] = {dropped ? -kInfinity : adjusted.value};
       finish(call.writes_probs, result);
       visit(chunk * kChunkSize + item * kWarpSize + lane_id(), Adjusted{result[0], adjusted.token});
@@ -120,19 +125,23 @@ __device__ __forceinline__ void finish_entries(const WriteCall& call, int chunk,
 }
 
 template <class Reader>
-__device__ __noinline__ void write_entries(const WriteCall& call, int chunk, int step, int begin, int end) {
+__device__ __noinline__ void write_entries(const WriteCall& call, int chunk, int step, int begin,
+                                           int end) {
   finish_entries<Reader>(call, chunk, step, begin, end, [](int, Adjusted result) {
     if (result.token >= 0) write_one(output().line, result.token, result.value);
   });
 }
 
-/// A warp writes a batch of tiles, up to token `end`. If `kWhole`, they are whole, and the output is
-/// aligned. If not, it may spare the tokens that have entries.
+/// A warp writes a batch of tiles, up to token `end`. If `kWhole`, they are whole, and the output
+/// is aligned. If not, it may spare the tokens that have entries.
 template <class Reader, bool kWhole, class T>
-__device__ __forceinline__ void write_batch(T* row_out, bool filters, bool to_probs, int tile, int end, bool spares) {
+__device__ __forceinline__ void write_batch(T* row_out, bool filters, bool to_probs, int tile,
+                                            int end, bool spares) {
   constexpr int kBatch = Reader::kBatch;
   const sampling::Row& row = shared().row;
-  const auto first_of = [first = first_token_of_lane(tile)](int item) { return first + item * kTileSize; };
+  const auto first_of = [first = first_token_of_lane(tile)](int item) {
+    return first + item * kTileSize;
+  };
   TileLoads<Reader, kBatch> loads;
   loads.load_logits(row.logits, end, first_of);
   loads.load_hiding(first_of, spares);
@@ -140,7 +149,8 @@ __device__ __forceinline__ void write_batch(T* row_out, bool filters, bool to_pr
   if (filters || row.mask.data != nullptr) {
     const unsigned kept = filters ? loads.bits_kept(Floor(output().softmax.floor), first_of) : ~0U;
 #pragma unroll
-    for (int item = 0; item < kBatch; ++item) loads.groups[item].hide(loads.hidden(item) | ~kept >> (item * kGroupSize));
+    for (int item = 0; item < kBatch; ++item)
+      loads.groups[item].hide(loads.hidden(item) | ~kept >> (item * kGroupSize));
   }
   const std::int64_t stride = kWhole ? 1 : output().line.stride;
 #pragma unroll
@@ -155,20 +165,23 @@ __device__ __forceinline__ void write_batch(T* row_out, bool filters, bool to_pr
       store_aligned_tile(row_out + first, values, output().stages[warp_id()]);
     } else {
       const unsigned outside = ~0U << lesser(greater(end - first_of(item), 0), kGroupSize);
-      store_tile(row_out + first * stride, stride, values, loads.marked(item) | outside, output().stages[warp_id()]);
+      store_tile(row_out + first * stride, stride, values, loads.marked(item) | outside,
+                 output().stages[warp_id()]);
     }
   }
 }
 
 template <class Reader, class T>
-__device__ __noinline__ void write_ragged_batch(T* row_out, bool filters, bool to_probs, int tile, int end, bool spares) {
+__device__ __noinline__ void write_ragged_batch(T* row_out, bool filters, bool to_probs, int tile,
+                                                int end, bool spares) {
   write_batch<Reader, false>(global(row_out), filters, to_probs, tile, end, spares);
 }
 
-/// Writes the tokens from `begin` to `end`, whose logits the output may be. A short list of entries is
-/// evaluated first, and held. A long one comes last, so the tiles must spare its logits.
+/// Writes the tokens from `begin` to `end`, whose logits the output may be. A short list of entries
+/// is evaluated first, and held. A long one comes last, so the tiles must spare its logits.
 template <class Reader, bool kProbs, class T>
-__device__ __forceinline__ void write_stretches(T* row_out, bool filters, int begin, int end, int held_count, bool spares) {
+__device__ __forceinline__ void write_stretches(T* row_out, bool filters, int begin, int end,
+                                                int held_count, bool spares) {
   constexpr int kBatchTokens = Reader::kBatch * kTileSize;
   constexpr int kStretch = kDrawWarps * kBatchTokens;
   const bool is_aligned = !spares && aligned_prefix(row_out, output().line.stride, kGroupSize) > 0;
@@ -195,21 +208,25 @@ __device__ __forceinline__ void write_stretches(T* row_out, bool filters, int be
 }
 
 template <class Reader>
-__device__ __forceinline__ void write_span(const WriteCall& call, int begin, int end, bool prefetches) {
+__device__ __forceinline__ void write_span(const WriteCall& call, int begin, int end,
+                                           bool prefetches) {
   const sampling::Row& row = shared().row;
   const bool in_place = output().line.data == row.logits.data;
   const bool holds = row.entry_count <= Output::kMostHeld;
   const int held_count = holds ? row.entry_count : 0;
-  if (prefetches && lane_id() == 0) prefetch_tiles(row.logits, end, tile_of(begin) + warp_id() * Reader::kBatch, Reader::kBatch);
+  if (prefetches && lane_id() == 0)
+    prefetch_tiles(row.logits, end, tile_of(begin) + warp_id() * Reader::kBatch, Reader::kBatch);
   if (held_count > 0) {
     // The last warps take the first chunks, since a short span has tiles only for the first.
-    finish_entries<Reader>(call, kDrawWarps - 1 - warp_id(), kDrawWarps, begin, end, [](int index, Adjusted result) { output().held[index] = result; });
+    finish_entries<Reader>(call, kDrawWarps - 1 - warp_id(), kDrawWarps, begin, end,
+                           [](int index, Adjusted result) { output().held[index] = result; });
     if (in_place) __syncthreads();
   }
   const bool spares = in_place && !holds;
   with_type(output().line, [&]<class T>(T* row_out) {
     if (std::is_same_v<T, float> && call.writes_probs) {
-      write_stretches<Reader, std::is_same_v<T, float>>(row_out, true, begin, end, held_count, spares);
+      write_stretches<Reader, std::is_same_v<T, float>>(row_out, true, begin, end, held_count,
+                                                        spares);
     } else {
       write_stretches<Reader, false>(row_out, call.is_filtered(), begin, end, held_count, spares);
     }
@@ -222,7 +239,9 @@ __device__ __forceinline__ void write_span(const WriteCall& call, int begin, int
 /// Writes the listed tokens from `begin` to `end`, which are all that the filters keep there.
 __device__ __forceinline__ void write_listed(const WriteCall& call, Key key, int begin, int end) {
   const int token = token_of(key);
-  if (thread_id() >= output().listed || key < output().softmax.floor || token < begin || token >= end) return;
+  if (thread_id() >= output().listed || key < output().softmax.floor || token < begin ||
+      token >= end)
+    return;
   float result[] = {value_of(key)};
   finish(call.writes_probs, result);
   write_one(output().line, token, result[0]);
@@ -246,8 +265,8 @@ __device__ __forceinline__ Key read_kept(const WriteCall& call, const KeptRow& k
 
 template <class Reader>
 __global__ void __launch_bounds__(kDrawThreads, 2)
-    write_kernel(const __grid_constant__ WriteCall call, const __grid_constant__ PackedArguments packed,
-                 const KeptRow* kept, Spans spans) {
+    write_kernel(const __grid_constant__ WriteCall call,
+                 const __grid_constant__ PackedArguments packed, const KeptRow* kept, Spans spans) {
   prefetch_parameter(call);
   const sampling::Place place = call.place_of(blockIdx.x / spans.blocks);
   const auto rank = static_cast<int>(blockIdx.x % spans.blocks);
@@ -260,7 +279,9 @@ __global__ void __launch_bounds__(kDrawThreads, 2)
     wait_for_prior_kernel();
     admit_next_kernel();
   }
-  const auto adapt = [&](sampling::Row& row) { output().divider = sampling::Divider::by(call.divisor(row)); };
+  const auto adapt = [&](sampling::Row& row) {
+    output().divider = sampling::Divider::by(call.divisor(row));
+  };
   bool bad = read_row(call, packed.data(), place, false, adapt);
   if (thread_id() == kDrawThreads - kWarpSize) {
     output().line = call.out_nesting.line(call.out, place.row, packed.data());
@@ -268,7 +289,8 @@ __global__ void __launch_bounds__(kDrawThreads, 2)
     bad = output().line.data == nullptr;
   }
   if (spans.prefetch && spans.are_all_read && thread_id() == kDrawThreads - 2 * kWarpSize) {
-    prefetch_tiles(sampling::RowReader(call, packed.data(), place).logits(), end, tile_of(begin), kDrawWarps * Reader::kBatch);
+    prefetch_tiles(sampling::RowReader(call, packed.data(), place).logits(), end, tile_of(begin),
+                   kDrawWarps * Reader::kBatch);
   }
   Status status = settle_row<WriteCall>(bad);
   Key listed_key = 0;
@@ -277,24 +299,30 @@ __global__ void __launch_bounds__(kDrawThreads, 2)
     // A row that is sure to keep few tokens can be emptied while the survey still runs.
     const sampling::Row& row = shared().row;
     is_blank = status == Status::kOk && output().line.data != row.logits.data &&
-               (row.filters().greedy || (row.filters().top_k > 0 && row.filters().top_k < KeptRow::kMostListed));
+               (row.filters().greedy ||
+                (row.filters().top_k > 0 && row.filters().top_k < KeptRow::kMostListed));
     if (is_blank) fill(call.writes_probs, begin, end, thread_id(), kDrawThreads);
     listed_key = read_kept(call, kept[place.row]);
     if (status == Status::kOk) status = output().status;
   }
-  if (rank == 0 && thread_id() == 0) call.status.line(place.request).write(place.position, static_cast<int>(status));
+  if (rank == 0 && thread_id() == 0)
+    call.status.line(place.request).write(place.position, static_cast<int>(status));
   const bool is_ok = status == Status::kOk;
   if (is_ok && call.is_filtered() && output().listed >= 0) {
     if (!is_blank) fill(call.writes_probs, begin, end, thread_id(), kDrawThreads);
     __syncthreads();
     write_listed(call, listed_key, begin, end);
   } else if (is_ok && call.needs_only_entries(shared().row, output().line)) {
-    write_entries<Reader>(call, warp_id() * spans.blocks + rank, spans.blocks * kDrawWarps, 0, call.vocab_size);
+    write_entries<Reader>(call, warp_id() * spans.blocks + rank, spans.blocks * kDrawWarps, 0,
+                          call.vocab_size);
   } else if (is_ok) {
     write_span<Reader>(call, begin, end, spans.prefetch && !spans.are_all_read);
   }
-  const bool fills = is_ok ? call.width > call.vocab_size : call.fills(status) && output().line.data != nullptr;
-  if (fills) fill(call.writes_probs, is_ok ? call.vocab_size : 0, call.width, rank * kDrawThreads + thread_id(), spans.blocks * kDrawThreads);
+  const bool fills =
+      is_ok ? call.width > call.vocab_size : call.fills(status) && output().line.data != nullptr;
+  if (fills)
+    fill(call.writes_probs, is_ok ? call.vocab_size : 0, call.width,
+         rank * kDrawThreads + thread_id(), spans.blocks * kDrawThreads);
 }
 
 auto write_kernel_for(DType dtype, bool transforms) {
@@ -326,7 +354,8 @@ void logitkit::sampling::run_on_cuda(const Context& context, const WriteCall& ca
   std::optional<cuda::Temporary> memory;
   cuda::KeptRow* kept = nullptr;
   if (call.is_filtered()) {
-    kept = reinterpret_cast<cuda::KeptRow*>(memory.emplace(context, sizeof(cuda::KeptRow) * call.rows).data());
+    kept = reinterpret_cast<cuda::KeptRow*>(
+        memory.emplace(context, sizeof(cuda::KeptRow) * call.rows).data());
     cuda::launch_survey(context, packed_call.survey(), packed, kept);
   }
   const bool may_be_in_place =
@@ -335,7 +364,10 @@ void logitkit::sampling::run_on_cuda(const Context& context, const WriteCall& ca
   const int multiprocessors = cuda::multiprocessors(context.device());
   const int blocks = cuda::write_blocks_for(call.rows, tiles, multiprocessors, call.is_filtered());
   const int span = round_up(divide_up(tiles, blocks), cuda::PlainReader<BFloat16, false>::kBatch);
-  const cuda::Spans spans{.blocks = divide_up(tiles, span), .tiles = span, .prefetch = call.rows * 8 <= multiprocessors, .are_all_read = !call.is_filtered() && !may_be_in_place};
+  const cuda::Spans spans{.blocks = divide_up(tiles, span),
+                          .tiles = span,
+                          .prefetch = call.rows * 8 <= multiprocessors,
+                          .are_all_read = !call.is_filtered() && !may_be_in_place};
   cuda::launch(cuda::write_kernel_for(call.logits.first.dtype, call.transforms()),
                {.blocks = static_cast<unsigned>(call.rows * spans.blocks),
                 .threads = cuda::kDrawThreads,
