@@ -120,6 +120,22 @@ bool is_list(nb::handle value) {
   return PyList_Check(value.ptr()) || PyTuple_Check(value.ptr()) || PyRange_Check(value.ptr());
 }
 
+/// The quick way through a prompt. It runs no Python code, so the list cannot change under it. It
+/// leaves `values` empty unless `list` is a list or a tuple of nothing but `int`s that fit.
+bool read_plain_integers(nb::handle list, std::vector<std::int64_t>& values) {
+  if (!PyList_CheckExact(list.ptr()) && !PyTuple_CheckExact(list.ptr())) return false;
+  PyObject* const* item = PySequence_Fast_ITEMS(list.ptr());
+  std::vector<std::int64_t> read(PySequence_Fast_GET_SIZE(list.ptr()));
+  for (std::int64_t& value : read) {
+    if (!PyLong_CheckExact(*item)) return false;
+    int overflow = 0;
+    value = PyLong_AsLongLongAndOverflow(*item++, &overflow);
+    if (overflow != 0) return false;
+  }
+  values = std::move(read);
+  return true;
+}
+
 /// DLPack asks a consumer to call again without `max_version` if the producer predates it.
 nb::object export_capsule(nb::handle array) {
   try {
@@ -293,6 +309,7 @@ View Arrays::copy_of(const Argument& argument, Items items) {
     add(argument.value);
     return view(values.data(), {});
   }
+  if (read_plain_integers(argument.value, values)) return view(values);
   const auto rows = static_cast<std::int64_t>(nb::len(argument.value));
   const auto width_of = [](nb::handle row) {
     return is_list(row) ? static_cast<std::int64_t>(nb::len(row)) : -1;

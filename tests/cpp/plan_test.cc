@@ -24,5 +24,22 @@ TEST(ClusterSize, ShrinksWithTheRow) {
 
 TEST(ClusterSize, IsNoneOnACardWithoutClusters) { EXPECT_EQ(cluster_size_for(1, 501, {}), 0); }
 
+TEST(WriteBlocks, FillTheCardOnceButGiveEachSomeTiles) {
+  EXPECT_EQ(write_blocks_for(1, 501, 132, false), 32);
+  EXPECT_EQ(write_blocks_for(33, 501, 132, false), 8);
+  EXPECT_EQ(write_blocks_for(1, 1, 132, false), 1);
+}
+
+TEST(WriteBlocks, SplitALongRowOfALargeBatchWithinTheGridLimit) {
+  EXPECT_EQ(write_blocks_for(1000, 501, 132, false), 4);
+  EXPECT_EQ(write_blocks_for(1000, 128, 132, false), 1);
+  EXPECT_EQ(write_blocks_for(INT32_MAX / 2, 501, 132, false), 2);
+}
+
+TEST(WriteBlocks, LeaveRoomForASurvey) {
+  EXPECT_EQ(write_blocks_for(33, 501, 132, true), 4);
+  EXPECT_EQ(write_blocks_for(1000, 501, 132, true), 1);
+}
+
 }  // namespace
 }  // namespace logitkit::cuda

@@ -51,7 +51,7 @@ def test_each_kind_of_row_matches_the_oracle(backend, with_probs, kind):
 
 
 @both_forms
-@pytest.mark.parametrize(("n", "window"), [(40, None), (200, None), (200, 70)])
+@pytest.mark.parametrize(("n", "window"), [(40, None), (255, None), (255, 70)])
 def test_many_drafts_match_the_oracle(backend, with_probs, n, window):
     rng = np.random.default_rng(n)
     mirror = Mirror(backend, rng, 90, 1, tables=False)
