@@ -188,7 +188,7 @@ class Sampler:
 
         Args:
             logits: The target model's, `[B, n + 1, >= V]`.
-            drafts: `[B, n]`; -1 ends a request's drafts.
+            drafts: `[B, n]`, with n up to 255; -1 ends a request's drafts.
             slots: The slot of each request; -1 skips one. By default request i is slot i.
             draft_probs: `[B, n, >= V]`, the distributions that the drafts were drawn from. With
                 them, the tokens follow the target's distribution. Without, they are the very

@@ -210,7 +210,7 @@ def test_bad_arguments_to_verify(backend, mirror):
     out = sampled(backend, 2, 3)
     good = {"logits": logits, "drafts": [[1, 2], [3, 4]], "slots": [0, 1], "out": out}
     good |= {"logprobs": True, "top_logprobs": 2}
-    too_many = {"logits": sevens(backend, 2, 1025, WIDTH), "drafts": [[1] * 1024] * 2, "out": None}
+    too_many = {"logits": sevens(backend, 2, 257, WIDTH), "drafts": [[1] * 256] * 2, "out": None}
     cases = [
         *BAD_SLOTS,
         *BAD_DRAFTS,
@@ -218,7 +218,7 @@ def test_bad_arguments_to_verify(backend, mirror):
         *bad_tables(backend, logits),
         *bad_fields(backend, out),
         (ValueError, "distinct", {"slots": [1, 1]}),
-        (ValueError, "102[34]", too_many),
+        (ValueError, "255", too_many),
         *[
             (ValueError, "draft_probs", {"draft_probs": bad})
             for bad in (q[:1], q[:, :1], q[..., :-1], q[0], logits)

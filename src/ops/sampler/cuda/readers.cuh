@@ -17,6 +17,7 @@ struct PlainReader {
   using Group = Octet<T>;
   static constexpr bool kIsRoomy = kRoomy;
   static constexpr bool kIsNested = false;
+  static constexpr bool kSurveys = false;
   /// How many tiles a warp loads before it uses the first: 64 bytes a thread.
   static constexpr int kBatch = 8 / sizeof(T);
   /// The same when tiles are opened again, with much else in registers.
@@ -50,6 +51,7 @@ struct TransformingReader {
   using Group = Octet<float>;
   static constexpr bool kIsRoomy = kRoomy;
   static constexpr bool kIsNested = false;
+  static constexpr bool kSurveys = false;
   static constexpr int kBatch = kRoomy ? 4 : 2;
   static constexpr int kOpenBatch = kBatch;
 
@@ -152,10 +154,16 @@ struct TransformingReader {
   }
 };
 
-/// A reader in a kernel for nested calls, whose rows may have drafts, and may be surveyed.
+/// A reader in a kernel for nested calls, whose rows may have drafts.
 template <class Reader>
 struct Nested : Reader {
   static constexpr bool kIsNested = true;
+};
+
+/// One in a kernel that keeps the block's `survey`.
+template <class Reader>
+struct Surveying : Nested<Reader> {
+  static constexpr bool kSurveys = true;
 };
 
 }  // namespace logitkit::cuda

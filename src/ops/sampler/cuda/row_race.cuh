@@ -83,7 +83,7 @@ class RowRace {
       if (listed.standing > leader.standing) leader = listed;
       if (swept < row_tiles()) continue;
       if (leader.score() >= bar_) return leader.key();
-      bar_ = Reader::kIsNested && bar_ < kLowestBar ? -kInfinity : bar_ - 2;
+      bar_ = Reader::kSurveys && bar_ < kLowestBar ? -kInfinity : bar_ - 2;
       swept = 0;
       window = kMaxTiles;
     }

@@ -40,7 +40,7 @@ class ShortlistCandidates {
       const Key key = shared().shortlist[index];
       if (key < floor) return;
       float score = weights_.score(value_of(key), shared().row.noise.of_token(token_of(key)));
-      if (Reader::kIsNested && shared().survey.races_residual) score += handicap_of(key);
+      if (Reader::kSurveys && shared().survey.races_residual) score += handicap_of(key);
       shared().scores[index] = score;
     });
   }

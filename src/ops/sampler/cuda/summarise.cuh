@@ -37,7 +37,7 @@ class Summariser {
     while (tile_ < tiles) {
       bool is_done = false;
       Reader::transform(firsts(), loads_.groups, [&] {
-        if constexpr (Reader::kIsNested) is_done = summarise_extra(tiles, sums);
+        if constexpr (Reader::kSurveys) is_done = summarise_extra(tiles, sums);
       });
       if (!is_done) {
         loads_.hide();
@@ -85,7 +85,7 @@ class Summariser {
   /// In a survey another block may be reading this one's own share.
   template <class T>
   static __device__ __forceinline__ void keep(T& variable, T value, int owner) {
-    if (!Reader::kIsNested || owner != Team::rank()) variable = value;
+    if (!Reader::kSurveys || owner != Team::rank()) variable = value;
   }
 
   /// Copies in the other blocks' shares. Returns
@@ -111,7 +111,7 @@ class Summariser {
       const int owner = block_that_took(static_cast<int>(static_cast<unsigned>(tile) / kBatch));
       const float max = Team::read(summary.max, owner);
       if (row.filters().needs_row_mass) keep(summary.sum, Team::read(summary.sum, owner), owner);
-      if (Reader::kIsNested && shared().survey.extra != sampling::Extra::kNone) {
+      if (Reader::kSurveys && shared().survey.extra != sampling::Extra::kNone) {
         const float extra = Team::read(summary.extra, owner);
         keep(shared().extra_sums[tile], Team::read(shared().extra_sums[tile], owner), owner);
         keep(summary.extra, extra, owner);

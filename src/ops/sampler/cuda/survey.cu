@@ -2,6 +2,7 @@
 // draw's algorithm with more to find, kept apart so that a plain draw pays for none of that.
 
 #include "ops/sampler/backend.h"
+#include "ops/sampler/cuda/draw.cuh"
 #include "ops/sampler/cuda/findings.cuh"
 #include "ops/sampler/cuda/prologue.cuh"
 #include "ops/sampler/cuda/record.cuh"
@@ -99,17 +100,49 @@ __global__ void __launch_bounds__(kDrawThreads, kBlocksPerMultiprocessor<Team>)
 struct SurveyFamily {
   template <class Reader, class Team>
   static auto kernel() {
-    return survey_kernel<Nested<Reader>, Team>;
+    return survey_kernel<Surveying<Reader>, Team>;
+  }
+};
+
+/// For a `verify` that needs only tokens.
+template <class Reader>
+__global__ void __launch_bounds__(kDrawThreads, kBlocksPerMultiprocessor<Cluster>)
+    draw_positions_kernel(const __grid_constant__ SurveyCall call,
+                          const __grid_constant__ PackedArguments packed, KeptRow* /*kept*/) {
+  draw_row<Reader, Cluster>(call, packed, [&](Status status, int token) {
+    const sampling::Place place = call.place_of(Cluster::index());
+    call.tokens.line(place.request)
+        .write(place.position, status == Status::kOk ? token : sampling::failure_token(status));
+  });
+}
+
+/// A survey's long code costs a small batch microseconds of instruction-cache misses. A large batch
+/// or a transforming reader hides those, and so does not repay compiling another kernel.
+struct PositionsFamily {
+  template <class Reader, class Team>
+  static auto kernel() {
+    if constexpr (Reader::kIsRoomy && !std::is_same_v<Reader, TransformingReader<true>>) {
+      return draw_positions_kernel<Nested<Reader>>;
+    } else {
+      return SurveyFamily::kernel<Reader, Team>();
+    }
   }
 };
 
 }  // namespace
 
-void load_survey_kernels(Device device) { RowKernels<SurveyFamily>::load(device); }
+void load_survey_kernels(Device device) {
+  RowKernels<SurveyFamily>::load(device);
+  RowKernels<PositionsFamily>::load(device);
+}
 
 void launch_survey(const Context& context, const sampling::SurveyCall& call,
                    const PackedArguments& packed, KeptRow* kept) {
-  RowKernels<SurveyFamily>::launch(context, call, packed, kept);
+  if (call.verifies && !call.weighs_drafts && !call.wants_logprobs()) {
+    RowKernels<PositionsFamily>::launch(context, call, packed, kept);
+  } else {
+    RowKernels<SurveyFamily>::launch(context, call, packed, kept);
+  }
 }
 
 }  // namespace logitkit::cuda
