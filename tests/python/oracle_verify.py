@@ -41,11 +41,13 @@ class Request:
     def draw(self, at):
         """(token, status)"""
         row = self.rows[at]
-        if self.draft_probs is None or row.status != lk.Status.OK:
+        if self.draft_probs is None:
             return row.sequence.draw(row.x)
         draft, q = self.proposal(at)
         if draft is not None and not 0 <= q[draft] < np.inf:
             return -1, lk.Status.INVALID_ARGUMENT
+        if row.status != lk.Status.OK:
+            return -1, row.status
         p = row.sequence.probabilities(row.x)
         return accept_or_redraw(row.sequence, p, draft, q), lk.Status.OK
 
