@@ -9,8 +9,12 @@
 #include <hwy/highway.h>
 
 #include <cstdint>
+#include <cstring>
 
 #include "math/bits.h"
+
+// For the body of a loop over vectors, which GCC would otherwise often leave as a call.
+#define LOGITKIT_INLINE_LAMBDA __attribute__((always_inline)) HWY_ATTR
 
 HWY_BEFORE_NAMESPACE();
 namespace logitkit::cpu::HWY_NAMESPACE {
@@ -74,14 +78,23 @@ HWY_INLINE void store(Floats x, Float16* to) {
   hn::StoreU(hn::BitCast(halves, narrow), halves, reinterpret_cast<std::uint16_t*>(to));
 }
 
+/// Asks for a cache line if one begins at `offset`, counting from `from`.
+template <class T>
+HWY_INLINE void prefetch_line(const T* from, unsigned offset) {
+  if (offset % (64 / sizeof(T)) == 0) __builtin_prefetch(from + offset);
+}
+
 /// The vector at `index` of `size` floats, with -inf past their end.
 HWY_INLINE Floats load_padded(const float* from, int index, int size) {
   if (HWY_LIKELY(index + kLanes <= size)) return load(from + index);
   return hn::LoadNOr(splat(-kInfinity), kFloats, from + index, static_cast<size_t>(size - index));
 }
 
-/// Lane i is set where bit i is.
-HWY_INLINE Lanes lanes_from_bits(std::uint64_t bits) {
+/// Lane i is set where bit `offset` + i is. `offset` is a multiple of the lanes.
+HWY_INLINE Lanes lanes_from_bits(const std::uint32_t* words, unsigned offset) {
+  std::uint64_t bits = 0;  // Highway may read eight bytes.
+  std::memcpy(&bits, reinterpret_cast<const std::uint8_t*>(words) + offset / 8, (kLanes + 7) / 8);
+  if (kLanes < 8) bits >>= offset % 8;
   return hn::LoadMaskBits(kFloats, reinterpret_cast<const std::uint8_t*>(&bits));
 }
 
@@ -89,6 +102,16 @@ HWY_INLINE std::uint64_t bits_from_lanes(Lanes lanes) {
   std::uint64_t bits = 0;
   hn::StoreMaskBits(kFloats, lanes, reinterpret_cast<std::uint8_t*>(&bits));
   return bits;
+}
+
+/// Moves some lanes to the front, in order.
+HWY_INLINE Floats compress(Floats x, Lanes lanes) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  // Highway's zeroes the others, which on Zen 4 and 5 waits for whatever the register last held.
+  return Floats{_mm512_mask_compress_ps(x.raw, lanes.raw, x.raw)};
+#else
+  return hn::Compress(x, lanes);
+#endif
 }
 
 /// The greatest of `size` floats, none of them NaN; -inf if there are none.

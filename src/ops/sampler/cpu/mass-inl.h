@@ -6,7 +6,9 @@
 #define LOGITKIT_SAMPLER_MASS_INL_H_
 #endif
 
+#include <cmath>
 #include <limits>
+
 #include "ops/sampler/cpu/summarise-inl.h"
 #include "ops/sampler/cpu/top_k-inl.h"
 
@@ -94,10 +96,23 @@ class Weigher {
   Mass tile_mass(int tile, Floor floor) {
     const float* opened = values_.open(tile);
     Floats sum = hn::Zero(kFloats);
-    for (int offset = 0; offset < kTileSize; offset += kLanes) {
-      const Floats x = load(opened + offset);
-      const Lanes kept = kept_by(floor, x, hn::Iota(kInts, tile * kTileSize + offset));
-      sum = hn::Add(sum, hn::IfThenElseZero(kept, weights_of(x, weights_)));
+    const auto add_kept = [&](auto keeps) LOGITKIT_INLINE_LAMBDA {
+      HWY_UNROLL(2)
+      for (int offset = 0; offset < kTileSize; offset += kLanes) {
+        const Floats x = load(opened + offset);
+        sum = hn::Add(sum, hn::IfThenElseZero(keeps(x, offset), weights_of(x, weights_)));
+      }
+    };
+    // Only in the tile where a tie is cut do ids matter.
+    const int first = tile * kTileSize;
+    if (tile == tile_of(floor.last_tied)) {
+      add_kept([=](Floats x, int offset) LOGITKIT_INLINE_LAMBDA {
+        return kept_by(floor, x, hn::Iota(kInts, first + offset));
+      });
+    } else {
+      const float least =
+          first < floor.last_tied ? floor.value : std::nextafter(floor.value, kInfinity);
+      add_kept([=](Floats x, int) LOGITKIT_INLINE_LAMBDA { return hn::Ge(x, splat(least)); });
     }
     return mass_of(hn::ReduceSum(kFloats, sum));
   }

@@ -38,6 +38,21 @@ HWY_INLINE void read_scattered(const sampling::Line& line, const int* HWY_RESTRI
   for (int index = 0; index < count; ++index) to[index] = widen(from[ids[index] * stride]);
 }
 
+/// The vectors of one tile, by offset.
+template <class T, bool kHides>
+struct TileVectors {
+  const T* from;
+  const std::uint32_t* hidden;  ///< A bit a token.
+  const T* ahead;               ///< Another tile, which is asked for as this one is read; or null.
+
+  HWY_INLINE Floats operator[](int offset) const {
+    if (ahead != nullptr) prefetch_line(ahead, offset);
+    const Floats x = load(from + offset);
+    if constexpr (!kHides) return x;
+    return hn::IfThenElse(lanes_from_bits(hidden, offset), splat(-kInfinity), x);
+  }
+};
+
 /// A tile's values hide, as -inf, its padding and the tokens that are masked or have an entry.
 class RowValues {
  public:
@@ -48,41 +63,40 @@ class RowValues {
                           ? row.vocab_size / kTileSize
                           : 0) {}
 
-  /// Calls `visit(offset, a, b)` on each pair of vectors in a tile. `T` is the logits' type.
+  /// Calls `visit(tile, vectors)` on the tiles from `begin` to `end`. `T` is the logits' type.
   template <class T, class Visit>
-  HWY_INLINE void scan(int tile, Visit&& visit) {
-    if (HWY_LIKELY(tile < direct_tiles_)) {
-      scan_run(static_cast<const T*>(row_.logits.data) + tile * kTileSize, tile, visit);
-    } else {
-      stage(tile);
-      scan_run(staged_, tile, visit);
+  HWY_INLINE void stream(int begin, int end, Visit visit) {
+    const T* const logits = static_cast<const T*>(row_.logits.data);
+    const int direct_end = lesser(end, direct_tiles_);
+    // The hardware's own prefetcher stops at every page.
+    const auto ahead_of = [logits, last = direct_tiles_ - 1](int tile) {
+      constexpr int kAhead = 4096 / (kTileSize * sizeof(T));
+      const T* const ahead = logits + lesser(tile + kAhead, last) * kTileSize;
+      HWY_ASSUME(ahead != nullptr);
+      return ahead;
+    };
+    int tile = begin;
+    if (hides_) {
+      for (std::uint32_t merged[kTileWords]; tile < direct_end; ++tile) {
+        visit(tile, TileVectors<T, true>{logits + tile * kTileSize, hidden_words(tile, merged),
+                                         ahead_of(tile)});
+      }
     }
-  }
-
-  /// Asks for the logits a few tiles on: the hardware's own prefetcher stops at every page.
-  template <class T>
-  HWY_INLINE void prefetch_after(int tile) const {
-    constexpr int kAhead = 4096 / (kTileSize * sizeof(T));
-    if (tile + kAhead >= direct_tiles_) return;
-    const T* from = static_cast<const T*>(row_.logits.data) + (tile + kAhead) * kTileSize;
-    HWY_UNROLL(16)
-    for (int offset = 0; offset < kTileSize; offset += 64 / sizeof(T)) {
-      __builtin_prefetch(from + offset);
+    for (; tile < direct_end; ++tile) {
+      visit(tile, TileVectors<T, false>{logits + tile * kTileSize, nullptr, ahead_of(tile)});
     }
+    for (; tile < end; ++tile) visit(tile, TileVectors<float, false>{open(tile), nullptr, nullptr});
   }
 
   /// A tile's values, until the next call.
   const float* open(int tile) {
-    if (!hides_ && tile < direct_tiles_ && row_.logits.dtype == DType::kFloat32) {
-      return static_cast<const float*>(row_.logits.data) + std::ptrdiff_t{tile} * kTileSize;
+    if (tile >= direct_tiles_) {
+      stage(tile);
+      return visible(opened_, tile);
     }
-    dispatch_float(row_.logits.dtype, [&]<class T>(std::type_identity<T>) HWY_ATTR {
-      scan<T>(tile, [&](int offset, Floats a, Floats b) HWY_ATTR {
-        hn::Store(a, kFloats, opened_ + offset);
-        hn::Store(b, kFloats, opened_ + offset + kLanes);
-      });
+    return dispatch_float(row_.logits.dtype, [&]<class T>(std::type_identity<T>) HWY_ATTR {
+      return visible(static_cast<const T*>(row_.logits.data) + tile * kTileSize, tile);
     });
-    return opened_;
   }
 
   /// Fills `list` with the tokens that have entries. `spare` has room for as many floats.
@@ -117,47 +131,66 @@ class RowValues {
     for (int index = counted; index < list.size; ++index) {
       values[index] = penalize(values[index], entries[index], rest, bans_stops);
     }
-    for (int index = 0; row_.mask.data != nullptr && index < list.size; ++index) {
-      values[index] = row_.allows(ids[index]) ? values[index] : -kInfinity;
+    if (row_.mask.data == nullptr) return;
+    // In two loops, since one compiles to a branch that cannot be predicted.
+    for (int index = 0; index < list.size; ++index) {
+      spare[index] = reinterpret<float>(row_.mask.word(ids[index] >> 5));
+    }
+    for (int index = 0; index < list.size; ++index) {
+      const bool allowed =
+          (reinterpret<std::uint32_t>(spare[index]) >> (ids[index] & 31) & 1U) != 0;
+      const float value = values[index];
+      values[index] = allowed ? value : -kInfinity;
     }
   }
 
  private:
   static constexpr int kTileWords = kTileSize / 32;
 
-  template <class T, class Visit>
-  HWY_INLINE void scan_run(const T* from, int tile, Visit& visit) const {
-    if (!hides_) {
-      HWY_UNROLL(8)
-      for (int offset = 0; offset < kTileSize; offset += 2 * kLanes) {
-        visit(offset, load(from + offset), load(from + offset + kLanes));
+  /// `from` may be `opened_`.
+  template <class T>
+  HWY_INLINE const float* visible(const T* from, int tile) {
+    const auto copy = [&](auto vectors) LOGITKIT_INLINE_LAMBDA {
+      HWY_UNROLL(16)
+      for (int offset = 0; offset < kTileSize; offset += kLanes) {
+        store(vectors[offset], opened_ + offset);
       }
-      return;
-    }
-    std::uint32_t merged[kTileWords];
-    const std::uint32_t* hidden = hidden_words(tile, merged);
-    const auto load_visible = [&](int offset) HWY_ATTR {
-      const Lanes lanes = lanes_from_bits(hidden[offset / 32] >> (offset % 32));
-      return hn::IfThenElse(lanes, splat(-kInfinity), load(from + offset));
     };
-    HWY_UNROLL(8)
-    for (int offset = 0; offset < kTileSize; offset += 2 * kLanes) {
-      visit(offset, load_visible(offset), load_visible(offset + kLanes));
+    if (hides_) {
+      std::uint32_t merged[kTileWords];
+      copy(TileVectors<T, true>{from, hidden_words(tile, merged), nullptr});
+    } else if constexpr (std::is_same_v<T, float>) {
+      return from;
+    } else {
+      copy(TileVectors<T, false>{from, nullptr, nullptr});
     }
+    return opened_;
   }
 
-  HWY_INLINE const std::uint32_t* hidden_words(int tile, std::uint32_t* merged) const {
+  HWY_INLINE const std::uint32_t* hidden_words(int tile, std::uint32_t* HWY_RESTRICT merged) const {
     const int first = tile * kTileWords;
     if (row_.mask.data == nullptr) return row_.slot.marks + first;
-    const int last = (row_.vocab_size - 1) / 32;  // Tokens past it are padding, and -inf already.
-    for (int word = 0; word < kTileWords; ++word) {
-      const std::uint32_t marks = row_.entry_count > 0 ? row_.slot.marks[first + word] : 0;
-      merged[word] = marks | ~row_.mask.word(lesser(first + word, last));
+    if (HWY_LIKELY(row_.mask.stride == 1 && (tile + 1) * kTileSize <= row_.vocab_size)) {
+      const std::uint32_t* const allowed =
+          static_cast<const std::uint32_t*>(row_.mask.data) + first;
+      for (int word = 0; word < kTileWords; ++word) merged[word] = ~allowed[word];
+    } else {
+      gather_banned(first, merged);
+    }
+    if (row_.entry_count > 0) {
+      for (int word = 0; word < kTileWords; ++word) merged[word] |= row_.slot.marks[first + word];
     }
     return merged;
   }
 
-  /// Puts a tile that is strided, partial or transformed into `staged_`.
+  HWY_NOINLINE void gather_banned(int first_word, std::uint32_t* banned) const {
+    const int last = (row_.vocab_size - 1) / 32;  // Tokens past it are padding, and -inf already.
+    for (int word = 0; word < kTileWords; ++word) {
+      banned[word] = ~row_.mask.word(lesser(first_word + word, last));
+    }
+  }
+
+  /// Puts a tile that is strided, partial or transformed into `opened_`.
   HWY_NOINLINE void stage(int tile) {
     const int first = tile * kTileSize;
     const int count = lesser(kTileSize, row_.vocab_size - first);
@@ -166,10 +199,10 @@ class RowValues {
                                      HWY_ATTR { read_run<T>(line, first, count, to); });
     };
     HWY_ALIGN float bias[kTileSize];
-    read(row_.logits, staged_);
+    read(row_.logits, opened_);
     if (row_.bias.data != nullptr) read(row_.bias, bias);
-    transform(staged_, bias, count);
-    std::fill(staged_ + count, staged_ + kTileSize, -kInfinity);
+    transform(opened_, bias, count);
+    std::fill(opened_ + count, opened_ + kTileSize, -kInfinity);
   }
 
   /// Stage 2, and the dense bias. `values` has room for a whole last vector.
@@ -191,7 +224,6 @@ class RowValues {
   const sampling::Row& row_;
   bool hides_;
   int direct_tiles_;  // The tiles before this one are read where they lie.
-  HWY_ALIGN float staged_[kTileSize];
   HWY_ALIGN float opened_[kTileSize];
 };
 

@@ -6,6 +6,7 @@
 #define LOGITKIT_SAMPLER_SUMMARISE_INL_H_
 #endif
 
+#include <span>
 #include <utility>
 
 #include "math/weights.h"
@@ -23,58 +24,99 @@ HWY_INLINE Floats weights_of(Floats x, Weights weights) {
 }
 
 /// What a tile's summary has besides its greatest value.
-enum class Sums : std::uint8_t { kNone, kWeights, kWeightsAndSurprise };
+enum class Sums : std::uint8_t {
+  kNone,
+  kWeights,
+  kWeightsAndSurprise,
+  kStoredWeights,  ///< The weights of each whole tile are also written out.
+};
 
 /// Sums a tile's weights, relative to its greatest value.
 template <Sums kSums>
-HWY_INLINE void sum_tile(const float* values, int tile, float scale, const Workspace& workspace) {
-  const Weights weights =
-      Weights::below(greater(workspace.tiles().values[tile], -kMaxFloat), scale);
-  Floats sum = hn::Zero(kFloats);
-  Floats surprise = hn::Zero(kFloats);
-  const auto weight_at = [&](int offset) HWY_ATTR {
-    const Floats log_weight = log_weights(load(values + offset), weights);
-    const Floats weight = exp2_of_nonpositive(log_weight);
+class TileSum {
+ public:
+  HWY_INLINE TileSum(float max, float scale)
+      : weights_(Weights::below(greater(max, -kMaxFloat), scale)) {}
+
+  HWY_INLINE void add(Floats x, float* stored) {
+    const Floats log_weight = at_least(log_weights(x, weights_), kLeastExponent);
+    const Power weight = exp2_in_range(log_weight);
+    sum_ = hn::MulAdd(weight.fraction, weight.whole, sum_);
+    if constexpr (kSums == Sums::kStoredWeights) store(weight.value(), stored);
     if constexpr (kSums == Sums::kWeightsAndSurprise) {
-      surprise = hn::NegMulAdd(weight, hn::Max(log_weight, splat(-100.0F)), surprise);
+      surprise_ = hn::NegMulAdd(weight.value(), log_weight, surprise_);
     }
-    return weight;
-  };
-  HWY_UNROLL(8)
-  for (int offset = 0; offset < kTileSize; offset += 2 * kLanes) {
-    const Floats first = weight_at(offset);
-    sum = hn::Add(sum, hn::Add(first, weight_at(offset + kLanes)));
   }
-  workspace.tile_sums()[tile] = hn::ReduceSum(kFloats, sum);
-  if (kSums == Sums::kWeightsAndSurprise)
-    workspace.spare()[tile] = hn::ReduceSum(kFloats, surprise);
-}
+
+  HWY_INLINE void write(const Workspace& workspace, int tile) const {
+    workspace.tile_sums()[tile] = hn::ReduceSum(kFloats, sum_);
+    if constexpr (kSums == Sums::kWeightsAndSurprise) {
+      workspace.spare()[tile] = hn::ReduceSum(kFloats, surprise_);
+    }
+  }
+
+ private:
+  Weights weights_;
+  Floats sum_ = hn::Zero(kFloats);
+  Floats surprise_ = hn::Zero(kFloats);
+};
 
 /// Summarises the tiles from `begin` to `end`. False if it saw NaN, which a vector maximum would
 /// drop.
 template <class T, Sums kSums>
 HWY_NOINLINE bool summarise_tiles(RowValues& values, float scale, const Workspace& workspace,
-                                  int begin, int end) {
+                                  int begin, int end, std::span<float> weights = {}) {
+  // A tile is summed while a later one is read: the arithmetic then hides the wait for memory, and
+  // never waits for the tile's maximum.
+  constexpr int kLag = 2;
   constexpr bool kHolds = kSums != Sums::kNone;
+  HWY_ALIGN float held[kLag][kHolds ? kTileSize : 1] = {};
+  HWY_ALIGN float discarded[kTileSize];
+  const auto weights_of_tile = [&](int tile) {
+    const bool fits = tile >= 0 && tile < std::ssize(weights) / kTileSize;
+    return fits ? weights.data() + tile * kTileSize : discarded;
+  };
   float* const maxima = workspace.tiles().values;
   Lanes nan = hn::MaskFalse(kFloats);
-  HWY_ALIGN float held[2][kTileSize];
-  for (int tile = begin; tile < end; ++tile) {
-    values.prefetch_after<T>(tile);
+  values.stream<T>(begin, end, [&](int tile, auto vectors) LOGITKIT_INLINE_LAMBDA {
+    // The first few sums are of nothing, and are written over later.
+    float* const earlier = held[static_cast<unsigned>(tile) % kLag];
+    TileSum<kSums> sum(tile >= begin + kLag ? maxima[tile - kLag] : 0, scale);
+    float* const stored = weights_of_tile(tile - kLag);
+    const float* const ahead = weights_of_tile(tile);
     Floats top = splat(-kInfinity);
-    values.scan<T>(tile, [&](int offset, Floats a, Floats b) HWY_ATTR {
+    const auto take_pair = [&](int offset) LOGITKIT_INLINE_LAMBDA {
+      const Floats a = vectors[offset];
+      const Floats b = vectors[offset + kLanes];
       nan = hn::Or(nan, hn::IsEitherNaN(a, b));
       top = hn::Max(top, hn::Max(a, b));
       if constexpr (kHolds) {
-        hn::Store(a, kFloats, held[tile % 2] + offset);
-        hn::Store(b, kFloats, held[tile % 2] + offset + kLanes);
+        for (const int at : {offset, offset + kLanes}) {
+          if (kSums == Sums::kStoredWeights) prefetch_line(ahead, at);
+          sum.add(load(earlier + at), stored + at);
+        }
+        store(a, earlier + offset);
+        store(b, earlier + offset + kLanes);
       }
-    });
+    };
+    if constexpr (kHolds) {
+      // Unrolled whole, GCC puts all the loads first, and spills.
+      HWY_UNROLL(2)
+      for (int offset = 0; offset < kTileSize; offset += 2 * kLanes) take_pair(offset);
+    } else {
+      HWY_UNROLL(8)
+      for (int offset = 0; offset < kTileSize; offset += 2 * kLanes) take_pair(offset);
+    }
     maxima[tile] = hn::ReduceMax(kFloats, top);
-    // The sums run a tile behind, so that they never wait for a maximum.
-    if (kHolds && tile > begin) sum_tile<kSums>(held[(tile - 1) % 2], tile - 1, scale, workspace);
+    if (kHolds) sum.write(workspace, greater(tile - kLag, begin));
+  });
+  for (int tile = greater(begin, end - kLag); kHolds && tile < end; ++tile) {
+    TileSum<kSums> sum(maxima[tile], scale);
+    for (int offset = 0; offset < kTileSize; offset += kLanes) {
+      sum.add(load(held[tile % kLag] + offset), weights_of_tile(tile) + offset);
+    }
+    sum.write(workspace, tile);
   }
-  if (kHolds && end > begin) sum_tile<kSums>(held[(end - 1) % 2], end - 1, scale, workspace);
   return hn::AllFalse(kFloats, nan);
 }
 

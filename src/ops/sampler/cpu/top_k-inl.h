@@ -39,8 +39,9 @@ HWY_INLINE void for_each_kept(TokenArray array, const Floor& floor, Visit&& visi
 
 /// Appends some lanes of a vector. It writes a whole vector.
 HWY_INLINE void append(Lanes lanes, Floats values, Ints ids, TokenArray& list) {
-  hn::StoreU(hn::Compress(values, lanes), kFloats, list.values + list.size);
-  hn::StoreU(hn::Compress(ids, hn::RebindMask(kInts, lanes)), kInts, list.ids + list.size);
+  hn::StoreU(compress(values, lanes), kFloats, list.values + list.size);
+  hn::StoreU(hn::BitCast(kInts, compress(hn::BitCast(kFloats, ids), lanes)), kInts,
+             list.ids + list.size);
   list.size += static_cast<int>(hn::CountTrue(kFloats, lanes));
 }
 

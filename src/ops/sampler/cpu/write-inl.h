@@ -20,6 +20,9 @@ class RowWriter {
   RowWriter(const sampling::WriteCall& call, const sampling::Line& line)
       : call_(call), to_(static_cast<T*>(const_cast<void*>(line.data))), stride_(line.stride) {}
 
+  [[nodiscard]] T* data() const { return to_; }
+  [[nodiscard]] bool is_contiguous() const { return stride_ == 1; }
+
   /// Drops the tokens from `begin` to `end`.
   void fill(std::int64_t begin, std::int64_t end) const {
     HWY_ALIGN T nothing[kLanes];
@@ -34,20 +37,22 @@ class RowWriter {
   }
 
   /// `finish(x, ids)` gives the results of a vector.
-  template <class Finish>
-  HWY_INLINE void write_tile(int tile, const float* values, Finish finish) const {
+  template <class Vectors, class Finish>
+  HWY_INLINE void write_tile(int tile, Vectors vectors, Finish finish) const {
+    constexpr int kAhead = 1024 / sizeof(T);
     const int first = tile * kTileSize;
     const int count = lesser(kTileSize, call_.vocab_size - first);
     const bool direct = stride_ == 1 && count == kTileSize;
     HWY_ALIGN T staged[kTileSize];
     T* const to = direct ? to_ + first : staged;
+    const T* const ahead =
+        direct && first + kAhead + kTileSize <= call_.vocab_size ? to + kAhead : to;
     HWY_UNROLL(4)
     for (int offset = 0; offset < kTileSize; offset += kLanes) {
-      store(finish(load(values + offset), hn::Iota(kInts, first + offset)), to + offset);
+      prefetch_line(ahead, offset);
+      store(finish(vectors[offset], hn::Iota(kInts, first + offset)), to + offset);
     }
-    for (int offset = 0; !direct && offset < count; ++offset) {
-      to_[(first + offset) * stride_] = staged[offset];
-    }
+    if (!direct) scatter(staged, first, count);
   }
 
   template <class Finish>
@@ -63,10 +68,22 @@ class RowWriter {
   }
 
  private:
+  HWY_NOINLINE void scatter(const T* from, int first, int count) const {
+    for (int offset = 0; offset < count; ++offset) to_[(first + offset) * stride_] = from[offset];
+  }
+
   const sampling::WriteCall& call_;
   T* to_;
   std::int64_t stride_;
 };
+
+template <class Logit, class T, class Finish>
+HWY_NOINLINE void write_tiles(RowValues& values, int begin, int end, RowWriter<T> writer,
+                              Finish finish) {
+  values.stream<Logit>(begin, end, [&](int tile, auto vectors) LOGITKIT_INLINE_LAMBDA {
+    writer.write_tile(tile, vectors, finish);
+  });
+}
 
 /// Writes the tiles for which `is_open(tile)`, drops the others, and then writes `list` over them.
 /// The list already has its values, so the output may be the logits.
@@ -76,26 +93,92 @@ HWY_INLINE void write_all(const sampling::Row& row, const RowWriter<T>& writer, 
   sampling::Row unmarked = row;
   unmarked.entry_count = 0;
   RowValues values(unmarked);
-  int written = 0;
-  for (int tile = 0; tile < sampling::tile_count(row.vocab_size); ++tile) {
-    if (!is_open(tile)) continue;
-    if (written < tile * kTileSize) writer.fill(written, tile * kTileSize);
-    writer.write_tile(tile, values.open(tile), finish);
-    written = (tile + 1) * kTileSize;
+  const int tiles = sampling::tile_count(row.vocab_size);
+  for (int begin = 0, end = 0; begin < tiles; begin = end) {
+    const bool open = is_open(begin);
+    while (++end < tiles && is_open(end) == open) continue;
+    if (!open) {
+      writer.fill(begin * kTileSize, lesser(end * kTileSize, row.vocab_size));
+      continue;
+    }
+    dispatch_float(row.logits.dtype, [&]<class Logit>(std::type_identity<Logit>) HWY_ATTR {
+      write_tiles<Logit>(values, begin, end, writer, finish);
+    });
   }
-  if (written < row.vocab_size) writer.fill(written, row.vocab_size);
   writer.write_list(list, finish);
 }
 
 /// Finite values stay finite, up to `largest`.
-HWY_INLINE Floats divided(Floats x, float divisor, float largest) {
-  const Floats quotient = divisor == 1 ? x : hn::Div(x, splat(divisor));
+HWY_INLINE Floats divided(Floats x, sampling::Divider divider, float largest) {
+  const Floats quotient = hn::Mul(hn::Mul(x, splat(divider.factor)), splat(divider.extra_factor));
   return hn::IfThenElse(hn::IsFinite(x), hn::Clamp(quotient, splat(-largest), splat(largest)), x);
+}
+
+/// Gives probabilities, and 0 for any that would be subnormal.
+inline auto probabilities_of(const Softmax& softmax) {
+  const float share = 1 / softmax.total;
+  return [share, least = log2_of(2 * kMinNormalFloat / share), weights = softmax.weights,
+          floor = Floor(softmax.floor)](Floats x, Ints ids) LOGITKIT_INLINE_LAMBDA {
+    const Floats log_weight = log_weights(x, weights);
+    const Floats weight = exp2_in_range(at_least(log_weight, least)).value();
+    return hn::IfThenElseZero(hn::And(kept_by(floor, x, ids), hn::Gt(log_weight, splat(least))),
+                              hn::Mul(weight, splat(share)));
+  };
+}
+
+/// `probs` for a row with no filter, into a contiguous output apart from its logits. The one pass
+/// leaves each tile's weights there, so that no exponential is taken twice.
+inline Status write_softmax(const sampling::Row& row, const RowWriter<float>& writer,
+                            const Workspace& workspace) {
+  RowValues values(row);
+  const TokenArray tiles = workspace.tiles();
+  const float scale = row.filters().scale;
+  const bool clean = dispatch_float(row.logits.dtype, [&]<class T>(std::type_identity<T>) HWY_ATTR {
+    return summarise_tiles<T, Sums::kStoredWeights>(values, scale, workspace, 0, tiles.size,
+                                                    std::span(writer.data(), row.vocab_size));
+  });
+  const float max = summarise_entries(row, values, workspace, clean);
+  if (const Status status = sampling::status_from_max(max); status != Status::kOk) return status;
+  const Survivors all{.tiles = tiles, .list = workspace.list(row.entry_count)};
+  Weigher weigher(values, workspace, Weights::below(max, scale));
+  const auto finish =
+      probabilities_of({weigher.weights(), kLowestFiniteKey, weight_of(weigher.total(all))});
+  float* const shares = workspace.spare();
+  for (int tile = 0; tile < tiles.size; tile += kLanes) {
+    store(finish(load_padded(tiles.values, tile, tiles.size), hn::LoadU(kInts, tiles.ids + tile)),
+          shares + tile);
+  }
+  const int whole = row.vocab_size / kTileSize;
+  for (int tile = 0; tile < whole; ++tile) {
+    const float share = shares[tile];
+    const Floats least = splat(greater(kLeastWeight, kMinNormalFloat / share));
+    float* const weights = writer.data() + tile * kTileSize;
+    HWY_UNROLL(16)
+    for (int offset = 0; offset < kTileSize; offset += kLanes) {
+      const Floats weight = load(weights + offset);
+      store(hn::IfThenElseZero(hn::Gt(weight, least), hn::Mul(weight, splat(share))),
+            weights + offset);
+    }
+  }
+  if (whole < tiles.size) {
+    writer.write_tile(whole, TileVectors<float, false>{values.open(whole), nullptr, nullptr},
+                      finish);
+  }
+  writer.write_list(all.list, finish);
+  return Status::kOk;
 }
 
 template <class T>
 Status write_filtered(const sampling::WriteCall& call, const sampling::Row& row,
                       const RowWriter<T>& writer, const SurveySpace& space) {
+  if constexpr (std::is_same_v<T, float>) {
+    const sampling::Method& filters = row.filters();
+    const bool keeps_all = filters.needs_row_mass && filters.top_p == 1 && filters.min_p == 0;
+    if (call.writes_probs && keeps_all && writer.is_contiguous() &&
+        writer.data() != row.logits.data) {
+      return write_softmax(row, writer, space.main);
+    }
+  }
   RowValues values(row);
   const float max = summarise(row, values, space.main);
   if (const Status status = sampling::status_from_max(max); status != Status::kOk) return status;
@@ -107,25 +190,36 @@ Status write_filtered(const sampling::WriteCall& call, const sampling::Row& row,
   const auto is_open = [floor, tiles = survivors.tiles](int tile) HWY_ATTR {
     return tile < tiles.size && floor.keeps(tiles.values[tile], tile * kTileSize);
   };
-  if (call.writes_probs) {
-    const Weights weights = weigher.weights();
-    const float share = 1 / weight_of(kept.mass);
-    const float least = log2_of(kMinNormalFloat / share);
-    write_all(row, writer, is_open, survivors.list, [=](Floats x, Ints ids) HWY_ATTR {
-      const Floats log_weight = log_weights(x, weights);
-      const Lanes positive = hn::And(kept_by(floor, x, ids), hn::Gt(log_weight, splat(least)));
-      const Floats weight = exp2_in_range(hn::IfThenElseZero(positive, log_weight));
-      return hn::IfThenElseZero(positive, hn::Mul(weight, splat(share)));
-    });
-  } else {
-    const float divisor = call.divisor(row);
-    const float largest = sampling::largest_of(dtype_of<T>());
-    write_all(row, writer, is_open, survivors.list, [=](Floats x, Ints ids) HWY_ATTR {
-      return hn::IfThenElse(kept_by(floor, x, ids), divided(x, divisor, largest),
-                            splat(-kInfinity));
-    });
+  if constexpr (std::is_same_v<T, float>) {
+    if (call.writes_probs) {
+      write_all(row, writer, is_open, survivors.list,
+                probabilities_of({weigher.weights(), kept.floor, weight_of(kept.mass)}));
+      return Status::kOk;
+    }
   }
+  const auto divider = sampling::Divider::by(call.divisor(row));
+  const float largest = sampling::largest_of(dtype_of<T>());
+  write_all(row, writer, is_open, survivors.list, [=](Floats x, Ints ids) LOGITKIT_INLINE_LAMBDA {
+    return hn::IfThenElse(kept_by(floor, x, ids), divided(x, divider, largest), splat(-kInfinity));
+  });
   return Status::kOk;
+}
+
+template <class T>
+void write_unfiltered(const sampling::WriteCall& call, const sampling::Row& row,
+                      const RowWriter<T>& writer, const sampling::Line& line,
+                      const Workspace& workspace) {
+  const auto finish = [divider = sampling::Divider::by(call.divisor(row)),
+                       largest = sampling::largest_of(dtype_of<T>())](Floats x, Ints)
+                          LOGITKIT_INLINE_LAMBDA { return divided(x, divider, largest); };
+  const TokenArray list = workspace.list(row.entry_count);
+  // The entries' logits are read last, from the cache, unless they are to be written over.
+  const bool in_place = line.data == row.logits.data;
+  if (in_place) RowValues(row).read_entries(list, workspace.spare());
+  if (!call.needs_only_entries(row, line))
+    write_all(row, writer, [](int) { return true; }, TokenArray{}, finish);
+  if (!in_place) RowValues(row).read_entries(list, workspace.spare());
+  writer.write_list(list, finish);
 }
 
 template <class T>
@@ -136,16 +230,7 @@ Status write_row_as(const sampling::WriteCall& call, const sampling::Row& row,
   if (status == Status::kOk && call.is_filtered()) {
     status = write_filtered(call, row, writer, space);
   } else if (status == Status::kOk) {
-    const TokenArray list = space.main.list(row.entry_count);
-    RowValues(row).read_entries(list, space.main.spare());
-    const float divisor = call.divisor(row);
-    const float largest = sampling::largest_of(dtype_of<T>());
-    const auto finish = [=](Floats x, Ints) HWY_ATTR { return divided(x, divisor, largest); };
-    if (call.needs_only_entries(row, line)) {
-      writer.write_list(list, finish);
-    } else {
-      write_all(row, writer, [](int) { return true; }, list, finish);
-    }
+    write_unfiltered(call, row, writer, line, space.main);
   }
   if (status == Status::kOk) writer.fill(call.vocab_size, call.width);
   if (status != Status::kOk && call.fills(status) && line.data != nullptr)

@@ -127,7 +127,7 @@ class NucleusSearch {
     const Mass slack = total_ >> 19;
     Listed listed{};
 #pragma unroll 1
-    for (bool by_histogram = total_ >= mass_of(kPeakedWeight);; by_histogram = true) {
+    for (bool by_histogram = total_ >= mass_of(sampling::kPeakedWeight);; by_histogram = true) {
       const KeyRange range = by_histogram ? guess_by_histogram() : guess_peak();
       listed = list(range);
       if (listed.count <= kShortlistSize && listed.above.mass < limit_ + slack) {
@@ -147,7 +147,6 @@ class NucleusSearch {
   }
 
  private:
-  static constexpr float kPeakedWeight = 8;  // In all, with the first token's as 1.
   static constexpr float kPeakLogWeight = -11;
 
   struct Listed {
