@@ -71,8 +71,8 @@ __device__ __forceinline__ void wait_for_prior_kernel() {
   asm volatile("griddepcontrol.wait;" ::: "memory");
 }
 
-/// For a kernel that follows one which admits it only after its own wait. It may
-/// then read whatever that one does not write, with no wait: the fence drops stale copies from L1.
+/// For a kernel that follows one which admits it only after its own wait. It may then read whatever
+/// that one does not write, with no wait: the fence drops stale copies from L1.
 __device__ __forceinline__ void see_all_but_prior_kernel() { __threadfence(); }
 
 /// Lets a next kernel that starts early do so. It still waits for all of this one's writes.

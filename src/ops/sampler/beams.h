@@ -83,14 +83,23 @@ class BeamLists {
  private:
   [[nodiscard]] LOGITKIT_RULE int count_before(const float* list, float score,
                                                bool wins_ties) const {
+    const auto is_before = [=](float other) { return wins_ties ? other >= score : other > score; };
+    // The last few are counted, since their loads need not wait for each other.
+    constexpr int kFew = 8;
     int low = 0;
-    for (int high = count_; low < high;) {
+    int high = count_;
+    while (high - low > kFew) {
       const int middle = (low + high) / 2;
-      const bool before = list[middle] > score || (wins_ties && list[middle] == score);
+      const bool before = is_before(list[middle]);
       low = before ? middle + 1 : low;
       high = before ? high : middle;
     }
-    return low;
+    int count = low;
+    for (int step = 0; step < kFew; ++step) {
+      const bool before = is_before(list[lesser(low + step, count_ - 1)]);
+      count += static_cast<int>(before && low + step < high);
+    }
+    return count;
   }
 
   int width_;

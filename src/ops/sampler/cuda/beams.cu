@@ -16,7 +16,8 @@ constexpr int kBeamThreads = 128;
 
 /// A block to a beam.
 __global__ void __launch_bounds__(kBeamThreads)
-    beam_kernel(BeamLists lists, sampling::BeamOutputs out) {
+    beam_kernel(BeamLists lists, const __grid_constant__ sampling::BeamOutputs out) {
+  prefetch_parameter(out);
   const std::int64_t request = blockIdx.x / lists.width();
   const auto beam = static_cast<int>(blockIdx.x % lists.width());
   wait_for_prior_kernel();

@@ -18,7 +18,8 @@ __device__ __forceinline__ Key choose_token(Key best) {
   if (filters.greedy) return first_key<Reader>(best);
   // A row with no top-k has a copy of the race to itself, which is shorter.
   if (filters.top_k == 0) {
-    return inline_if<Reader::kIsRoomy>([max] { return draw_from_row<Reader>(max, kLowestFiniteKey); });
+    return inline_if<Reader::kIsRoomy>(
+        [max] { return draw_from_row<Reader>(max, kLowestFiniteKey); });
   }
   const TopK top_k = find_top_k<Reader>(filters.top_k, max);
   if (is_shortlisted(filters.top_k)) return draw_from_shortlist<Reader>(max, top_k);

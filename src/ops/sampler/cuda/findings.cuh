@@ -168,7 +168,8 @@ __device__ __forceinline__ Finding survey_row(const sampling::SurveyCall& call, 
   if (winner == 0 && is_shortlisted(filters.top_k)) {
     winner = inline_if<Reader::kIsRoomy>([=] { return draw_from_shortlist<Reader>(max, top_k); });
   } else if (winner == 0) {
-    winner = call_out_of_line([max, floor = top_k.floor] { return draw_from_row<Reader>(max, floor); });
+    winner =
+        call_out_of_line([max, floor = top_k.floor] { return draw_from_row<Reader>(max, floor); });
   }
   finding.token = token_of(winner);
   if (call.needs_softmax()) finding.logprob = softmax.logprob(value_of(winner));

@@ -88,8 +88,8 @@ class Summariser {
     if (!Reader::kSurveys || owner != Team::rank()) variable = value;
   }
 
-  /// Copies in the other blocks' shares. Returns
-  /// this thread's part of the greatest key, for which a tile stands as its first id.
+  /// Copies in the other blocks' shares. Returns this thread's part of the greatest key, for which
+  /// a tile stands as its first id.
   static __device__ __forceinline__ Key collect() {
     const sampling::Row& row = shared().row;
     // All remote loads go out before the first is used.

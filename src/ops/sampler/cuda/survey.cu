@@ -40,9 +40,11 @@ template <class Reader, class Team>
 __global__ void __launch_bounds__(kDrawThreads, kBlocksPerMultiprocessor<Team>)
     survey_kernel(const __grid_constant__ SurveyCall call,
                   const __grid_constant__ PackedArguments packed, KeptRow* kept) {
-  // A full grid cannot start early, so it asks for its logits while it reads its arguments. 
-  if (!Reader::kIsRoomy && lane_id() == 0 && !call.inputs[sampling::kLogitRows].present() && !call.logit_nesting.addresses.present()) {
-    prefetch_tiles(call.logit_nesting.line(call.logits, Team::index(), nullptr), call.vocab_size, warp_id() * Reader::kBatch, Reader::kBatch);
+  // A full grid cannot start early, so it asks for its logits while it reads its arguments.
+  if (!Reader::kIsRoomy && lane_id() == 0 && !call.inputs[sampling::kLogitRows].present() &&
+      !call.logit_nesting.addresses.present()) {
+    prefetch_tiles(call.logit_nesting.line(call.logits, Team::index(), nullptr), call.vocab_size,
+                   warp_id() * Reader::kBatch, Reader::kBatch);
   }
   prefetch_parameter(call);
   const sampling::Place place = call.place_of(Team::index());
@@ -61,7 +63,8 @@ __global__ void __launch_bounds__(kDrawThreads, kBlocksPerMultiprocessor<Team>)
     shared().survey.given = sampling::adapt(call, packed.data(), place, row);
   };
   const bool bad = read_row(call, packed.data(), place, records, adapt);
-  Summariser<Reader, Team> summariser(sampling::RowReader(call, packed.data(), place).logits(), call.vocab_size);
+  Summariser<Reader, Team> summariser(sampling::RowReader(call, packed.data(), place).logits(),
+                                      call.vocab_size);
   Finding finding;
   finding.status = settle_row<SurveyCall>(bad);
   Key winner = 0;
@@ -105,24 +108,24 @@ struct SurveyFamily {
 };
 
 /// For a `verify` that needs only tokens.
-template <class Reader>
-__global__ void __launch_bounds__(kDrawThreads, kBlocksPerMultiprocessor<Cluster>)
+template <class Reader, class Team>
+__global__ void __launch_bounds__(kDrawThreads, kBlocksPerMultiprocessor<Team>)
     draw_positions_kernel(const __grid_constant__ SurveyCall call,
                           const __grid_constant__ PackedArguments packed, KeptRow* /*kept*/) {
-  draw_row<Reader, Cluster>(call, packed, [&](Status status, int token) {
-    const sampling::Place place = call.place_of(Cluster::index());
+  draw_row<Reader, Team>(call, packed, [&](Status status, int token) {
+    const sampling::Place place = call.place_of(Team::index());
     call.tokens.line(place.request)
         .write(place.position, status == Status::kOk ? token : sampling::failure_token(status));
   });
 }
 
-/// A survey's long code costs a small batch microseconds of instruction-cache misses. A large batch
-/// or a transforming reader hides those, and so does not repay compiling another kernel.
+/// A survey's long code costs microseconds in spills and instruction-cache misses. Beside a
+/// transforming reader's own work, that does not repay compiling more kernels.
 struct PositionsFamily {
   template <class Reader, class Team>
   static auto kernel() {
-    if constexpr (Reader::kIsRoomy && !std::is_same_v<Reader, TransformingReader<true>>) {
-      return draw_positions_kernel<Nested<Reader>>;
+    if constexpr (!std::is_same_v<Reader, TransformingReader<Reader::kIsRoomy>>) {
+      return draw_positions_kernel<Nested<Reader>, Team>;
     } else {
       return SurveyFamily::kernel<Reader, Team>();
     }
