@@ -61,13 +61,15 @@ struct Argument {
     int place = 0;
     for (const char* option : names) {
       if (PyUnicode_Check(value.ptr()) &&
-          PyUnicode_CompareWithASCIIString(value.ptr(), option) == 0)
+          PyUnicode_CompareWithASCIIString(value.ptr(), option) == 0) {
         return place;
+      }
       ++place;
     }
     std::string listed;
-    for (const char* option : names)
+    for (const char* option : names) {
       listed += std::string(listed.empty() ? "'" : ", '") + option + "'";
+    }
     fail(Error::Kind::kValue, "must be one of " + listed + ", got " + nb::repr(value).c_str());
   }
 

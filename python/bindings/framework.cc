@@ -38,8 +38,9 @@ nb::object new_numpy_array(DType dtype, const Dims& shape) {
   nb::list sizes;
   for (const std::int64_t size : shape) sizes.append(size);
   if (dtype == DType::kFloat16) return empty(sizes, "float16");
-  if (dtype == DType::kBFloat16)
+  if (dtype == DType::kBFloat16) {
     return empty(sizes, nb::module_::import_("ml_dtypes").attr("bfloat16"));
+  }
   return empty(sizes, dtype == DType::kInt32 ? int32 : float32);
 }
 

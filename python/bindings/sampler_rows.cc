@@ -83,7 +83,7 @@ class RowCall {
   }
 
   /// `out`, or else a new array like the logits.
-  nb::object array_or_new(nb::handle out, DType dtype, const Dims& shape) const {
+  [[nodiscard]] nb::object array_or_new(nb::handle out, DType dtype, const Dims& shape) const {
     return out.is_none() ? new_array(api_, logits.device, dtype, shape) : nb::borrow(out);
   }
 
@@ -109,8 +109,9 @@ void take_top(Results& results, const Dims& rows, std::int64_t count, Result& ou
   const Dims shape = with_axis(rows, count);
   out.top_tokens = results.take_if(count > 0, fields().top_tokens, shape);
   out.top_logprobs = results.take_if(count > 0, fields().top_logprobs, shape);
-  if (out.top_tokens)
+  if (out.top_tokens) {
     results.check_count(fields().top_tokens, *out.top_tokens, "top_logprobs", count);
+  }
 }
 
 /// `options` is (logprobs, top_logprobs, logprobs_mode). `draw(context, mode, out)` makes the call.

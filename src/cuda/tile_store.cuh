@@ -36,7 +36,8 @@ struct alignas(16) TileStage {
 
   __device__ __forceinline__ void put(const float (&x)[Octet<float>::kSize]) {
     __syncwarp();
-    auto* const vectors = reinterpret_cast<float4*>(values) + 2 * lane_id();
+    auto* const vectors =
+        &reinterpret_cast<float4*>(values)[2 * static_cast<std::size_t>(lane_id())];
     vectors[0] = {x[0], x[1], x[2], x[3]};
     vectors[1] = {x[4], x[5], x[6], x[7]};
     __syncwarp();

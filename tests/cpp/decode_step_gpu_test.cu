@@ -2,6 +2,7 @@
 #include "gpu.cuh"
 
 namespace logitkit {
+namespace {
 
 struct OnGpu {
   template <class T>
@@ -10,6 +11,8 @@ struct OnGpu {
   static bool is_present() { return !cuda_devices().empty(); }
   static Context context() { return Context::cuda(0); }
 };
+
+}  // namespace
 
 INSTANTIATE_TYPED_TEST_SUITE_P(Gpu, DecodeStep, OnGpu);
 

@@ -11,6 +11,7 @@
 #include <cmath>
 #include <cstdint>
 #include <limits>
+#include <numbers>
 #include <vector>
 
 #include "logitkit/logitkit.h"
@@ -130,7 +131,7 @@ TYPED_TEST_P(DecodeStep, ForksTheBestBeam) {
       context, {logits.view({1, 2, 3}), view(slots.data(), {1, 2}), view(scores.data(), {1, 2})},
       {parents.view({1, 2}), tokens.view({1, 2}), sums.view({1, 2}), status.view({1})});
   EXPECT_EQ(status.read(), Ints{0});
-  EXPECT_NEAR(sums.read().back(), -1 - std::log(2), 1e-5);
+  EXPECT_NEAR(sums.read().back(), -1 - std::numbers::ln2, 1e-5);
 
   sampler.copy(context, {.dst = view(slots), .src = parents.view({2})});
   sampler.append(context, view(slots), tokens.view({2}));
@@ -159,7 +160,7 @@ TYPED_TEST_P(DecodeStep, VerifiesDraftsWithLogprobs) {
 }
 
 TYPED_TEST_P(DecodeStep, ScoresATarget) {
-  const auto logits = this->array(Floats{0, std::log(2.0F), 0});
+  const auto logits = this->array(Floats{0, std::numbers::ln2_v<float>, 0});
   const Ints targets{2};
   const auto logprob = this->array(Floats(1));
   const auto entropy = this->array(Floats(1));
@@ -168,7 +169,7 @@ TYPED_TEST_P(DecodeStep, ScoresATarget) {
   logprobs(TypeParam::context(), {.logits = logits.view({1, 3}), .targets = view(targets)},
            {logprob.view({1}), rank.view({1}), entropy.view({1}), status.view({1})});
   EXPECT_NEAR(logprob.read().front(), -std::log(4), 1e-5);
-  EXPECT_NEAR(entropy.read().front(), 1.5 * std::log(2), 1e-5);
+  EXPECT_NEAR(entropy.read().front(), 1.5 * std::numbers::ln2, 1e-5);
   EXPECT_EQ(rank.read(), Ints{3});
 }
 

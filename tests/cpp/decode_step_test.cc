@@ -3,6 +3,7 @@
 #include "decode_step_suite.h"
 
 namespace logitkit {
+namespace {
 
 struct OnCpu {
   template <class T>
@@ -23,6 +24,8 @@ struct OnCpu {
   static bool is_present() { return true; }
   static Context context() { return Context::cpu(); }
 };
+
+}  // namespace
 
 INSTANTIATE_TYPED_TEST_SUITE_P(Cpu, DecodeStep, OnCpu);
 

@@ -96,8 +96,9 @@ void CallBuilder::add_row_options(std::int64_t width, std::optional<std::int64_t
                call_.rows);
   if (options.logit_rows) {
     // One row of logits for all of a request's positions is surely a mistake.
-    if (options.logit_rows->rank() != 2)
+    if (options.logit_rows->rank() != 2) {
       check_.shape("logit_rows", *options.logit_rows, {call_.rows});
+    }
     add(kLogitRows, "logit_rows", *options.logit_rows, kIndexTypes);
   } else if (logits_ != nullptr) {
     check_row_count("logits", call_.logits, *logits_);
@@ -144,8 +145,7 @@ const Column& CallBuilder::add(Input input, std::string_view name, const View& v
   if (view.rank() == 1 && view.shape[0] == call_.rows) {
     grid.middle_stride = grid.outer.stride;
     grid.outer.stride *= call_.positions;
-  } else if (!(view.rank() == 0 && may_be_single) &&
-             !(view.rank() == 1 && view.shape[0] == requests_)) {
+  } else if (view.rank() == 0 ? !may_be_single : view.rank() != 1 || view.shape[0] != requests_) {
     check_.shape(name, view, row_shape({}));
   }
   call_.position_strides[input] = grid.middle_stride;

@@ -62,8 +62,8 @@ class BeamLists {
 
   /// Writes an item of a beam's list to its place among the request's, and returns whether it has
   /// one. Padding is ranked like the rest, so every place gets written.
-  LOGITKIT_RULE bool place(const BeamOutputs& out, std::int64_t request, int beam, int item,
-                           Status status) const {
+  [[nodiscard]] LOGITKIT_RULE bool place(const BeamOutputs& out, std::int64_t request, int beam,
+                                         int item, Status status) const {
     const float score = scores_of(request)[beam * count_ + item];
     const int token = tokens_of(request)[beam * count_ + item];
     int rank = item;

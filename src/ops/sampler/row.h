@@ -81,7 +81,7 @@ class RowReader {
     row.status = call_.table.size() > 0 ? read_slot(row) : read_parameters(row);
   }
 
- private:
+  /// An input's values at the row's position, by request.
   [[nodiscard]] LOGITKIT_RULE Column column_of(Input input) const {
     const Column column = call_.inputs[input].unpacked(packed_);
     if constexpr (Call::kNested) {
@@ -90,6 +90,7 @@ class RowReader {
     return column;
   }
 
+ private:
   [[nodiscard]] LOGITKIT_RULE std::int64_t integer(Input input, std::int64_t absent) const {
     return call_.inputs[input].present() ? column_of(input).integer(place_.request) : absent;
   }

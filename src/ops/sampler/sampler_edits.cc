@@ -181,8 +181,9 @@ void Sampler::copy(const Context& context, const CopyArgs& args,
     };
     if (is_padding(call.dst) || is_padding(call.src)) continue;
     if (call.src.on_host()) source.check_started(check, call.src.integer(pair), "src");
-    if (call.dst.on_host())
+    if (call.dst.on_host()) {
       state_->check_exists(check, written.emplace_back(call.dst.integer(pair)), "dst");
+    }
   }
   sampling::check_distinct(check, "dst", written);
   if (pairs == 0) return;

@@ -69,7 +69,8 @@ inline float guess_tail_edge(RowValues& values, int tiles, Weights weights, floa
   for (int index = 0; index < sampled; ++index) {
     const float* opened = values.open((2 * index + 1) * tiles / (2 * sampled));
     for (int offset = 0; offset < kTileSize; offset += kLanes) {
-      store(weights_of(load(opened + offset), weights), spare + index * kTileSize + offset);
+      store(weights_of(load(opened + offset), weights),
+            spare + std::ptrdiff_t{index} * kTileSize + offset);
     }
   }
   const float wanted = tail * static_cast<float>(sampled) / static_cast<float>(tiles);

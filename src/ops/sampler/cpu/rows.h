@@ -88,7 +88,7 @@ void share_out(const Context& context, const sampling::RowCall& call, std::int64
   const std::int64_t worthwhile = lesser(tasks, call.rows * call.vocab_size / kLogitsPerThread);
   const auto threads = static_cast<int>(lesser<std::int64_t>(worthwhile, executor.num_threads()));
   if (threads <= 1) {
-    auto space = make_space();
+    auto space = make_space();  // NOLINT(misc-const-correctness): some calls change theirs.
     for (std::int64_t task = 0; task < tasks; ++task) visit(space, task);
     return;
   }

@@ -23,9 +23,32 @@ HWY_INLINE Floats weights_of(Floats x, Weights weights) {
   return exp2_of_nonpositive(log_weights(x, weights));
 }
 
-/// What a tile's summary has besides its greatest value.
+/// Finds tiles' greatest values, and notes any NaN, which a vector maximum would drop.
+class TileMaxima {
+ public:
+  // An implicit constructor would lack the instruction set.
+  HWY_INLINE TileMaxima() : top_(splat(-kInfinity)), nan_(hn::MaskFalse(kFloats)) {}
+
+  HWY_INLINE void add(Floats a, Floats b) {
+    nan_ = hn::Or(nan_, hn::IsEitherNaN(a, b));
+    top_ = hn::Max(top_, hn::Max(a, b));
+  }
+
+  /// Ends a tile.
+  HWY_INLINE float take() {
+    const float max = hn::ReduceMax(kFloats, top_);
+    top_ = splat(-kInfinity);
+    return max;
+  }
+
+  [[nodiscard]] HWY_INLINE bool is_clean() const { return hn::AllFalse(kFloats, nan_); }
+
+ private:
+  Floats top_;
+  Lanes nan_;
+};
+
 enum class Sums : std::uint8_t {
-  kNone,
   kWeights,
   kWeightsAndSurprise,
   kStoredWeights,  ///< The weights of each whole tile are also written out.
@@ -61,74 +84,78 @@ class TileSum {
   Floats surprise_ = hn::Zero(kFloats);
 };
 
-/// Summarises the tiles from `begin` to `end`. False if it saw NaN, which a vector maximum would
-/// drop.
+/// Finds the greatest values of the tiles from `begin` to `end`. False if it saw NaN.
+template <class T>
+HWY_NOINLINE bool scan_tiles(RowValues& values, const Workspace& workspace, int begin, int end) {
+  float* const maxima = workspace.tiles().values;
+  TileMaxima tops;
+  values.stream<T>(begin, end, [&](int tile, auto vectors) LOGITKIT_INLINE_LAMBDA {
+    HWY_UNROLL(8)
+    for (int offset = 0; offset < kTileSize; offset += 2 * kLanes) {
+      tops.add(vectors[offset], vectors[offset + kLanes]);
+    }
+    maxima[tile] = tops.take();
+  });
+  return tops.is_clean();
+}
+
+/// The same, with their sums. A tile is summed while a later one is read: the arithmetic then hides
+/// the wait for memory, and never waits for the tile's maximum.
 template <class T, Sums kSums>
-HWY_NOINLINE bool summarise_tiles(RowValues& values, float scale, const Workspace& workspace,
-                                  int begin, int end, std::span<float> weights = {}) {
-  // A tile is summed while a later one is read: the arithmetic then hides the wait for memory, and
-  // never waits for the tile's maximum.
+HWY_NOINLINE bool sum_tiles(RowValues& values, float scale, const Workspace& workspace, int begin,
+                            int end, std::span<float> weights = {}) {
   constexpr int kLag = 2;
-  constexpr bool kHolds = kSums != Sums::kNone;
-  HWY_ALIGN float held[kLag][kHolds ? kTileSize : 1] = {};
+  HWY_ALIGN float held[kLag][kTileSize] = {};
   HWY_ALIGN float discarded[kTileSize];
-  const auto weights_of_tile = [&](int tile) {
+  const auto held_for = [&](unsigned tile) { return held[tile % kLag]; };
+  const auto weights_for = [&](std::ptrdiff_t tile) {
     const bool fits = tile >= 0 && tile < std::ssize(weights) / kTileSize;
     return fits ? weights.data() + tile * kTileSize : discarded;
   };
   float* const maxima = workspace.tiles().values;
-  Lanes nan = hn::MaskFalse(kFloats);
+  TileMaxima tops;
   values.stream<T>(begin, end, [&](int tile, auto vectors) LOGITKIT_INLINE_LAMBDA {
     // The first few sums are of nothing, and are written over later.
-    float* const earlier = held[static_cast<unsigned>(tile) % kLag];
     TileSum<kSums> sum(tile >= begin + kLag ? maxima[tile - kLag] : 0, scale);
-    float* const stored = weights_of_tile(tile - kLag);
-    const float* const ahead = weights_of_tile(tile);
-    Floats top = splat(-kInfinity);
-    const auto take_pair = [&](int offset) LOGITKIT_INLINE_LAMBDA {
-      const Floats a = vectors[offset];
-      const Floats b = vectors[offset + kLanes];
-      nan = hn::Or(nan, hn::IsEitherNaN(a, b));
-      top = hn::Max(top, hn::Max(a, b));
-      if constexpr (kHolds) {
-        for (const int at : {offset, offset + kLanes}) {
-          if (kSums == Sums::kStoredWeights) prefetch_line(ahead, at);
-          sum.add(load(earlier + at), stored + at);
-        }
-        store(a, earlier + offset);
-        store(b, earlier + offset + kLanes);
-      }
+    float* const earlier = held_for(tile);
+    float* const stored = weights_for(tile - kLag);
+    const float* const ahead = weights_for(tile);
+    const auto take = [&](int offset) LOGITKIT_INLINE_LAMBDA {
+      if (kSums == Sums::kStoredWeights) prefetch_line(ahead, offset);
+      const Floats x = vectors[offset];
+      sum.add(load(earlier + offset), stored + offset);
+      store(x, earlier + offset);
+      return x;
     };
-    if constexpr (kHolds) {
-      // Unrolled whole, GCC puts all the loads first, and spills.
-      HWY_UNROLL(2)
-      for (int offset = 0; offset < kTileSize; offset += 2 * kLanes) take_pair(offset);
-    } else {
-      HWY_UNROLL(8)
-      for (int offset = 0; offset < kTileSize; offset += 2 * kLanes) take_pair(offset);
+    // Unrolled whole, GCC puts all the loads first, and spills.
+    HWY_UNROLL(2)
+    for (int offset = 0; offset < kTileSize; offset += 2 * kLanes) {
+      const Floats first = take(offset);
+      tops.add(first, take(offset + kLanes));
     }
-    maxima[tile] = hn::ReduceMax(kFloats, top);
-    if (kHolds) sum.write(workspace, greater(tile - kLag, begin));
+    maxima[tile] = tops.take();
+    sum.write(workspace, greater(tile - kLag, begin));
   });
-  for (int tile = greater(begin, end - kLag); kHolds && tile < end; ++tile) {
+  for (int tile = greater(begin, end - kLag); tile < end; ++tile) {
     TileSum<kSums> sum(maxima[tile], scale);
     for (int offset = 0; offset < kTileSize; offset += kLanes) {
-      sum.add(load(held[tile % kLag] + offset), weights_of_tile(tile) + offset);
+      sum.add(load(held_for(tile) + offset), weights_for(tile) + offset);
     }
     sum.write(workspace, tile);
   }
-  return hn::AllFalse(kFloats, nan);
+  return tops.is_clean();
 }
 
 inline bool summarise_tiles(const sampling::Row& row, RowValues& values, const Workspace& workspace,
                             int begin, int end, bool surprise = false) {
   const float scale = row.filters().scale;
   return dispatch_float(row.logits.dtype, [&]<class T>(std::type_identity<T>) HWY_ATTR {
-    if (surprise)
-      return summarise_tiles<T, Sums::kWeightsAndSurprise>(values, scale, workspace, begin, end);
+    if (surprise) {
+      return sum_tiles<T, Sums::kWeightsAndSurprise>(values, scale, workspace, begin, end);
+    }
     return row.filters().needs_row_mass
-               ? summarise_tiles<T, Sums::kWeights>(values, scale, workspace, begin, end)
-               : summarise_tiles<T, Sums::kNone>(values, scale, workspace, begin, end);
+               ? sum_tiles<T, Sums::kWeights>(values, scale, workspace, begin, end)
+               : scan_tiles<T>(values, workspace, begin, end);
   });
 }
 

@@ -124,12 +124,14 @@ class RowSurvey {
       keep_first(call_.top_count, list, space_.aside.spare());
     }
     std::array<Key, kMaxTopTokens> keys;
-    for (int index = 0; index < list.size; ++index)
+    for (int index = 0; index < list.size; ++index) {
       keys[index] = key_of(list.values[index], list.ids[index]);
+    }
     std::sort(keys.begin(), keys.begin() + list.size, std::greater<>());
     const auto top = sampling::TopList::of(call_, place_);
-    for (int item = 0; item < top.count; ++item)
+    for (int item = 0; item < top.count; ++item) {
       top.write(item, item < list.size ? keys[item] : 0, softmax, given_.score);
+    }
   }
 
   const sampling::SurveyCall& call_;

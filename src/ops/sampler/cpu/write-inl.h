@@ -85,18 +85,18 @@ HWY_NOINLINE void write_tiles(RowValues& values, int begin, int end, RowWriter<T
   });
 }
 
-/// Writes the tiles for which `is_open(tile)`, drops the others, and then writes `list` over them.
-/// The list already has its values, so the output may be the logits.
+/// Writes the tiles for which `is_open(tile)`, and drops the others. The output may be the logits.
+/// What it writes for tokens that have entries is yet to be written over.
 template <class T, class IsOpen, class Finish>
 HWY_INLINE void write_all(const sampling::Row& row, const RowWriter<T>& writer, IsOpen is_open,
-                          TokenArray list, Finish finish) {
+                          Finish finish) {
   sampling::Row unmarked = row;
   unmarked.entry_count = 0;
   RowValues values(unmarked);
   const int tiles = sampling::tile_count(row.vocab_size);
   for (int begin = 0, end = 0; begin < tiles; begin = end) {
     const bool open = is_open(begin);
-    while (++end < tiles && is_open(end) == open) continue;
+    while (end < tiles && is_open(end) == open) ++end;
     if (!open) {
       writer.fill(begin * kTileSize, lesser(end * kTileSize, row.vocab_size));
       continue;
@@ -105,7 +105,6 @@ HWY_INLINE void write_all(const sampling::Row& row, const RowWriter<T>& writer, 
       write_tiles<Logit>(values, begin, end, writer, finish);
     });
   }
-  writer.write_list(list, finish);
 }
 
 /// Finite values stay finite, up to `largest`.
@@ -134,8 +133,8 @@ inline Status write_softmax(const sampling::Row& row, const RowWriter<float>& wr
   const TokenArray tiles = workspace.tiles();
   const float scale = row.filters().scale;
   const bool clean = dispatch_float(row.logits.dtype, [&]<class T>(std::type_identity<T>) HWY_ATTR {
-    return summarise_tiles<T, Sums::kStoredWeights>(values, scale, workspace, 0, tiles.size,
-                                                    std::span(writer.data(), row.vocab_size));
+    return sum_tiles<T, Sums::kStoredWeights>(values, scale, workspace, 0, tiles.size,
+                                              std::span(writer.data(), row.vocab_size));
   });
   const float max = summarise_entries(row, values, workspace, clean);
   if (const Status status = sampling::status_from_max(max); status != Status::kOk) return status;
@@ -152,7 +151,7 @@ inline Status write_softmax(const sampling::Row& row, const RowWriter<float>& wr
   for (int tile = 0; tile < whole; ++tile) {
     const float share = shares[tile];
     const Floats least = splat(greater(kLeastWeight, kMinNormalFloat / share));
-    float* const weights = writer.data() + tile * kTileSize;
+    float* const weights = writer.data() + std::ptrdiff_t{tile} * kTileSize;
     HWY_UNROLL(16)
     for (int offset = 0; offset < kTileSize; offset += kLanes) {
       const Floats weight = load(weights + offset);
@@ -190,16 +189,19 @@ Status write_filtered(const sampling::WriteCall& call, const sampling::Row& row,
   const auto is_open = [floor, tiles = survivors.tiles](int tile) HWY_ATTR {
     return tile < tiles.size && floor.keeps(tiles.values[tile], tile * kTileSize);
   };
+  const auto write = [&](auto finish) HWY_ATTR {
+    write_all(row, writer, is_open, finish);
+    writer.write_list(survivors.list, finish);
+  };
   if constexpr (std::is_same_v<T, float>) {
     if (call.writes_probs) {
-      write_all(row, writer, is_open, survivors.list,
-                probabilities_of({weigher.weights(), kept.floor, weight_of(kept.mass)}));
+      write(probabilities_of({weigher.weights(), kept.floor, weight_of(kept.mass)}));
       return Status::kOk;
     }
   }
   const auto divider = sampling::Divider::by(call.divisor(row));
   const float largest = sampling::largest_of(dtype_of<T>());
-  write_all(row, writer, is_open, survivors.list, [=](Floats x, Ints ids) LOGITKIT_INLINE_LAMBDA {
+  write([=](Floats x, Ints ids) LOGITKIT_INLINE_LAMBDA {
     return hn::IfThenElse(kept_by(floor, x, ids), divided(x, divider, largest), splat(-kInfinity));
   });
   return Status::kOk;
@@ -216,8 +218,9 @@ void write_unfiltered(const sampling::WriteCall& call, const sampling::Row& row,
   // The entries' logits are read last, from the cache, unless they are to be written over.
   const bool in_place = line.data == row.logits.data;
   if (in_place) RowValues(row).read_entries(list, workspace.spare());
-  if (!call.needs_only_entries(row, line))
-    write_all(row, writer, [](int) { return true; }, TokenArray{}, finish);
+  if (!call.needs_only_entries(row, line)) {
+    write_all(row, writer, [](int) { return true; }, finish);
+  }
   if (!in_place) RowValues(row).read_entries(list, workspace.spare());
   writer.write_list(list, finish);
 }
@@ -233,8 +236,9 @@ Status write_row_as(const sampling::WriteCall& call, const sampling::Row& row,
     write_unfiltered(call, row, writer, line, space.main);
   }
   if (status == Status::kOk) writer.fill(call.vocab_size, call.width);
-  if (status != Status::kOk && call.fills(status) && line.data != nullptr)
+  if (status != Status::kOk && call.fills(status) && line.data != nullptr) {
     writer.fill(0, call.width);
+  }
   return status;
 }
 

@@ -29,13 +29,15 @@ __global__ void __launch_bounds__(kBeamThreads)
     prefetch(lists.tokens_of(request) + item);
   }
   unsigned bits = 0;
-  for (int other = lane_id(); other < lists.width(); other += kWarpSize)
+  for (int other = lane_id(); other < lists.width(); other += kWarpSize) {
     bits |= lists.status_bit(request, other);
+  }
   const Status status = BeamLists::status_from(__reduce_or_sync(kFullWarp, bits));
   if (beam == 0 && thread_id() == 0) out.status.write(request, static_cast<int>(status));
   int item = thread_id();
-  while (item < lists.count() && lists.place(out, request, beam, item, status))
+  while (item < lists.count() && lists.place(out, request, beam, item, status)) {
     item += kBeamThreads;
+  }
 }
 
 }  // namespace

@@ -161,7 +161,7 @@ void logitkit::sampling::run_on_cuda(const Context& context, const CopyCall& cal
   int width_bits = 7;  // Wider slabs would leave a few pairs too few blocks.
   while (width_bits > 0 && call.pairs << width_bits > kStaged) --width_bits;
   const bool fits = pairs <= kStaged;
-  const unsigned most_slabs =
+  const auto most_slabs =
       divide_up<unsigned>(call.to.layout().bytes / sizeof(uint4), 1U << width_bits);
   const unsigned blocks = lesser(most_slabs, fits ? 256U : 32U);
   const std::size_t move_bytes = sizeof(cuda::Move) * pairs;
@@ -171,8 +171,9 @@ void logitkit::sampling::run_on_cuda(const Context& context, const CopyCall& cal
 
   CopyCall packed_call = call;
   cuda::HostArguments arguments(context);
-  for (Column* column : {&packed_call.dst, &packed_call.src, &packed_call.seeds})
+  for (Column* column : {&packed_call.dst, &packed_call.src, &packed_call.seeds}) {
     arguments.pack(*column, call.pairs);
+  }
   const bool early = cuda::can_start_early<cuda::plan_kernel>(context.device());
   cuda::launch(cuda::plan_kernel,
                {.blocks = static_cast<unsigned>(pairs),

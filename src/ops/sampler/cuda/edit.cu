@@ -29,7 +29,7 @@ __device__ void extend_history(const Slot& slot, const TokenList& list, Role rol
   int before = 0;
 #pragma unroll
   for (int item = 0; item < kEach; ++item) {
-    const std::int64_t at = first + thread_id() * kEach + item;
+    const std::int64_t at = first + std::int64_t{thread_id()} * kEach + item;
     tokens[item] = at < end ? static_cast<int>(list.ids.integer(at)) : -1;
     before += static_cast<int>(tokens[item] >= 0);
   }

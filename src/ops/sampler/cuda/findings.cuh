@@ -108,8 +108,9 @@ __device__ __noinline__ Key weigh_draft(Softmax softmax) {
   const int draft = survey.given.target;
   if (draft >= 0) {
     const float x = value_of_token<Reader>(draft, value_of(softmax.floor));
-    if (sampling::Residual{softmax, survey.given.draft_probs}.accepts(draft, x, row.noise))
+    if (sampling::Residual{softmax, survey.given.draft_probs}.accepts(draft, x, row.noise)) {
       return key_of(x, draft);
+    }
   }
   __syncthreads();
   if (thread_id() == 0) {

@@ -89,8 +89,9 @@ class ShortlistCut {
 #pragma unroll
     for (int item = 0; item < kEach; ++item) {
       const Key key = cut.key_at(first + item);
-      if (key >= cut.floor_ && cut.above_.mass + before < limit)
+      if (key >= cut.floor_ && cut.above_.mass + before < limit) {
         own = {key, own.mass + masses[item]};
+      }
       before += masses[item];
     }
     return {~block_all_reduce(~own.floor, Max{}),

@@ -19,12 +19,14 @@ inline __device__ __noinline__ Key call_kth_in_shortlist(Gathered listed, int k,
 __device__ __forceinline__ float greatest_from(int first) {
   float top = -kInfinity;
 #pragma unroll 1
-  for (int tile = first; tile < row_tiles(); tile += kDrawThreads)
+  for (int tile = first; tile < row_tiles(); tile += kDrawThreads) {
     top = fmaxf(top, shared().tiles[tile].max);
+  }
 #pragma unroll
   for (int index = 0; index < kCachedEntries; index += kDrawThreads) {
-    if (first + index < shared().row.entry_count)
+    if (first + index < shared().row.entry_count) {
       top = fmaxf(top, shared().cached[first + index].value);
+    }
   }
   return top;
 }
@@ -84,8 +86,9 @@ __device__ __noinline__ TopK list_top(int k, float max, bool is_exact) {
         RowSource<Reader>::gather(range, above, KeyCollector(shared().shortlist, kShortlistSize));
     if (count <= k || (!is_exact && count <= kFinalistCount)) return {range.low, count};
     if (count <= kFinalistCount) return {kth_by_rank(shared().shortlist, count, k), count};
-    if (count <= kShortlistSize)
+    if (count <= kShortlistSize) {
       return {call_kth_in_shortlist({range.low, range.high, count, 0}, k, max), count};
+    }
   }
   return call_find_top_k<Reader>(k, max);
 }

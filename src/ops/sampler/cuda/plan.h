@@ -41,9 +41,10 @@ constexpr int write_blocks_for(std::int64_t rows, int tiles, int multiprocessors
     const int running = rows * kFew <= multiprocessors ? multiprocessors : 2 * multiprocessors;
     return static_cast<int>(std::clamp<std::int64_t>(running / rows, 1, most));
   }
+  const int running = 2 * multiprocessors;
   const auto least = std::min<std::int64_t>(
       {(tiles + kAmpleTilesPerBlock - 1) / kAmpleTilesPerBlock, kFew, INT32_MAX / rows});
-  return static_cast<int>(std::clamp<std::int64_t>(2 * multiprocessors / rows, least, most));
+  return static_cast<int>(std::clamp<std::int64_t>(running / rows, least, most));
 }
 
 }  // namespace logitkit::cuda

@@ -16,10 +16,7 @@ template <class Call>
 __device__ __forceinline__ void prefetch_slot(const Call& call, const void* packed,
                                               sampling::Place place, int rank, int blocks) {
   if (thread_id() != kDrawThreads - 1 || call.table.size() == 0) return;
-  Column slots = call.inputs[sampling::kSlots].unpacked(packed);
-  if constexpr (Call::kNested) {
-    slots = slots.shifted(place.position * call.position_strides[sampling::kSlots]);
-  }
+  const Column slots = sampling::RowReader(call, packed, place).column_of(sampling::kSlots);
   // Volatile, to leave no stale copy in L1. The low word of an int64 is enough for a guess.
   const std::int64_t guess =
       slots.present() ? *slots.at<const volatile std::int32_t>(place.request) : place.request;
@@ -28,10 +25,12 @@ __device__ __forceinline__ void prefetch_slot(const Call& call, const void* pack
   if (rank == 0) prefetch_span(slot.header, sizeof(sampling::SlotHeader));
   // A small batch waits on latency, and has the bandwidth to fetch what it may not need.
   if (blocks < 4) return;
-  if (rank == 1)
+  if (rank == 1) {
     prefetch_span(slot.marks, sampling::mark_words(call.vocab_size) * sizeof(*slot.marks));
-  if (rank == 2)
+  }
+  if (rank == 2) {
     prefetch_span(slot.entries, lesser(kCachedEntries, call.vocab_size) * sizeof(Entry));
+  }
 }
 
 /// This thread's part in filling the block's `row`; true if it finds a bad argument. One thread

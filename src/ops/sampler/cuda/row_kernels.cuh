@@ -64,8 +64,8 @@ class RowKernels {
   static auto pick(DType dtype, bool transforms) {
     constexpr bool kRoomy = std::is_same_v<Team, Cluster>;
     return dispatch_float(dtype, [&]<class T>(std::type_identity<T>) {
-      return transforms ? Family::template kernel<TransformingReader<kRoomy>, Team>()
-                        : Family::template kernel<PlainReader<T, kRoomy>, Team>();
+      if (transforms) return Family::template kernel<TransformingReader<kRoomy>, Team>();
+      return Family::template kernel<PlainReader<T, kRoomy>, Team>();
     });
   }
 

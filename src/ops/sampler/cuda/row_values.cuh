@@ -150,6 +150,25 @@ struct AllTokens {
   static __device__ __forceinline__ bool contains(int /*token*/) { return true; }
 };
 
+/// Makes entry `index` what the penalties see of it. False if it only repeats an earlier one.
+__device__ __forceinline__ bool count_recent(Entry& entry, int index, bool has_drafts) {
+  const bool has_window = shared().row.settings.window > 0;
+  if (has_drafts && (has_window || has_draft_in(tile_of(entry.token())))) {
+    const DraftedEntry drafted = count_drafts(entry, index);
+    entry = drafted.entry;
+    return !drafted.is_repeat;
+  }
+  if (has_window) entry = entry.within_window(times_in_window(index));
+  return true;
+}
+
+/// In a nested call a row's last entries may be drafts, which its slot does not hold.
+template <class Reader>
+__device__ __forceinline__ int last_stored_entry() {
+  const sampling::Row& row = shared().row;
+  return Reader::kIsNested ? greater(row.slot_entries - 1, 0) : row.entry_count - 1;
+}
+
 /// An entry outside `range` is left out, as if past the last. No load depends on a branch, so that
 /// a lane's two entries wait for memory together.
 template <class Reader, class Range = AllTokens>
@@ -157,7 +176,7 @@ __device__ __forceinline__ ChunkValues read_chunk(int chunk, Range range = {}) {
   constexpr int kCount = kChunkSize / kWarpSize;
   const sampling::Row& row = shared().row;
   const int first = chunk * kChunkSize + lane_id();
-  const int last = Reader::kIsNested ? greater(row.slot_entries - 1, 0) : row.entry_count - 1;
+  const int last = last_stored_entry<Reader>();
   const bool has_drafts = Reader::kIsNested && shared().drafts.count > 0;
   Entry entries[kCount];
   float biases[kCount];
@@ -188,14 +207,7 @@ __device__ __forceinline__ ChunkValues read_chunk(int chunk, Range range = {}) {
   if (has_drafts || row.settings.window > 0) {
 #pragma unroll
     for (int item = 0; item < kCount; ++item) {
-      const int index = first + item * kWarpSize;
-      if (has_drafts && (row.settings.window > 0 || has_draft_in(tile_of(entries[item].token())))) {
-        const DraftedEntry drafted = count_drafts(entries[item], index);
-        entries[item] = drafted.entry;
-        is_real[item] &= !drafted.is_repeat;
-      } else if (row.settings.window > 0) {
-        entries[item] = entries[item].within_window(times_in_window(index));
-      }
+      is_real[item] &= count_recent(entries[item], first + item * kWarpSize, has_drafts);
     }
   }
 #pragma unroll

@@ -35,7 +35,7 @@ class Summariser {
     const int tiles = row_tiles();
 #pragma unroll 1
     while (tile_ < tiles) {
-      bool is_done = false;
+      bool is_done = false;  // NOLINT(misc-const-correctness): a survey sets it.
       Reader::transform(firsts(), loads_.groups, [&] {
         if constexpr (Reader::kSurveys) is_done = summarise_extra(tiles, sums);
       });
@@ -152,8 +152,9 @@ class Summariser {
   /// bus.
   __device__ __forceinline__ void prefetch_next(const sampling::Line& logits,
                                                 int vocab_size) const {
-    if (Team::size() > 1 && lane_id() == 0)
+    if (Team::size() > 1 && lane_id() == 0) {
       prefetch_tiles(logits, vocab_size, tile_ + step(), kBatch);
+    }
   }
 
   [[nodiscard]] __device__ __forceinline__ auto firsts() const {

@@ -36,6 +36,27 @@ __device__ __forceinline__ Finding survey_summaries(const SurveyCall& call, Kept
   return survey_row<Reader>(call, kept + Team::index(), best, winner);
 }
 
+__device__ __forceinline__ bool records_at_once(const SurveyCall& call) {
+  return call.records && !call.verifies;
+}
+
+/// Writes all of a row that is left to write.
+template <class Reader>
+__device__ __forceinline__ void finish_survey(const SurveyCall& call, unsigned row, KeptRow* kept,
+                                              Finding finding, Key winner) {
+  if (finding.status != Status::kOk) {
+    for_each_index(call.top_count, [](int item) { shared().survey.top.pad(item); });
+  } else if (records_at_once(call)) {
+    record(winner);
+  }
+  if (thread_id() != kDrawThreads - 1) return;
+  if (finding.status == Status::kOk && call.extra() == Extra::kRaw) {
+    finding.logprob = shared().survey.raw.logprob(Reader::raw_value(finding.token));
+  }
+  sampling::write_finding(call, call.place_of(row), finding);
+  if (call.goal == Goal::kKeep) kept[row].status = finding.status;
+}
+
 template <class Reader, class Team>
 __global__ void __launch_bounds__(kDrawThreads, kBlocksPerMultiprocessor<Team>)
     survey_kernel(const __grid_constant__ SurveyCall call,
@@ -48,7 +69,7 @@ __global__ void __launch_bounds__(kDrawThreads, kBlocksPerMultiprocessor<Team>)
   }
   prefetch_parameter(call);
   const sampling::Place place = call.place_of(Team::index());
-  const bool records = call.records && !call.verifies;
+  const bool records = records_at_once(call);
   clear_counts();
   if (thread_id() == kDrawThreads - kWarpSize) {
     shared().survey.extra = call.extra();
@@ -86,18 +107,7 @@ __global__ void __launch_bounds__(kDrawThreads, kBlocksPerMultiprocessor<Team>)
     if (lister > 0) Team::wait();
     finding = survey_summaries<Reader, Team>(call, kept, lister, best, winner);
   }
-  if (Team::rank() != 0) return;
-  if (finding.status != Status::kOk) {
-    for_each_index(call.top_count, [](int item) { shared().survey.top.pad(item); });
-  } else if (records) {
-    record(winner);
-  }
-  if (thread_id() != kDrawThreads - 1) return;
-  if (finding.status == Status::kOk && call.extra() == Extra::kRaw) {
-    finding.logprob = shared().survey.raw.logprob(Reader::raw_value(finding.token));
-  }
-  sampling::write_finding(call, call.place_of(Team::index()), finding);
-  if (call.goal == Goal::kKeep) kept[Team::index()].status = finding.status;
+  if (Team::rank() == 0) finish_survey<Reader>(call, Team::index(), kept, finding, winner);
 }
 
 struct SurveyFamily {

@@ -21,8 +21,9 @@ inline __device__ __noinline__ void recount_window(sampling::Slot slot, Tally& t
   for (std::uint64_t first = slot.header->window_begin(); first < end; first += Tally::kChunk) {
     const auto size = static_cast<int>(lesser<std::uint64_t>(end - first, Tally::kChunk));
     tally.clear();
-    for (int at = thread_id(); at < size; at += kSlotThreads)
+    for (int at = thread_id(); at < size; at += kSlotThreads) {
       tally.add((*slot.recent)[first + at], 1);
+    }
     __syncthreads();
     int found = 0;
     tally.match(slot.entries, 0, lesser(entry_count, kMaxPenaltyWindow), [&](int index, int cell) {

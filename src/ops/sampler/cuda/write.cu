@@ -31,8 +31,8 @@ struct Output {
 };
 
 __device__ __forceinline__ Output& output() {
-  __shared__ Output instance;
-  return instance;
+  __shared__ uint4 storage[divide_up(sizeof(Output), sizeof(uint4))];
+  return *reinterpret_cast<Output*>(storage);
 }
 
 /// Turns values after stage 6, with -inf for those that are dropped, into what is written.
@@ -88,8 +88,9 @@ __device__ __noinline__ void fill(bool to_probs, std::int64_t begin, std::int64_
       done += vectors * kPerVector;
     }
 #pragma unroll 1
-    for (std::int64_t token = done + index; token < end; token += count)
+    for (std::int64_t token = done + index; token < end; token += count) {
       row[token * line.stride] = nothing;
+    }
   });
 }
 
@@ -149,8 +150,9 @@ __device__ __forceinline__ void write_batch(T* row_out, bool filters, bool to_pr
   if (filters || row.mask.data != nullptr) {
     const unsigned kept = filters ? loads.bits_kept(Floor(output().softmax.floor), first_of) : ~0U;
 #pragma unroll
-    for (int item = 0; item < kBatch; ++item)
+    for (int item = 0; item < kBatch; ++item) {
       loads.groups[item].hide(loads.hidden(item) | ~kept >> (item * kGroupSize));
+    }
   }
   const std::int64_t stride = kWhole ? 1 : output().line.stride;
 #pragma unroll
@@ -214,8 +216,9 @@ __device__ __forceinline__ void write_span(const WriteCall& call, int begin, int
   const bool in_place = output().line.data == row.logits.data;
   const bool holds = row.entry_count <= Output::kMostHeld;
   const int held_count = holds ? row.entry_count : 0;
-  if (prefetches && lane_id() == 0)
+  if (prefetches && lane_id() == 0) {
     prefetch_tiles(row.logits, end, tile_of(begin) + warp_id() * Reader::kBatch, Reader::kBatch);
+  }
   if (held_count > 0) {
     // The last warps take the first chunks, since a short span has tiles only for the first.
     finish_entries<Reader>(call, kDrawWarps - 1 - warp_id(), kDrawWarps, begin, end,
@@ -240,8 +243,9 @@ __device__ __forceinline__ void write_span(const WriteCall& call, int begin, int
 __device__ __forceinline__ void write_listed(const WriteCall& call, Key key, int begin, int end) {
   const int token = token_of(key);
   if (thread_id() >= output().listed || key < output().softmax.floor || token < begin ||
-      token >= end)
+      token >= end) {
     return;
+  }
   float result[] = {value_of(key)};
   finish(call.writes_probs, result);
   write_one(output().line, token, result[0]);
@@ -261,6 +265,24 @@ __device__ __forceinline__ Key read_kept(const WriteCall& call, const KeptRow& k
   }
   __syncthreads();
   return key;
+}
+
+/// Drops a row's padding, or all of a failed row. `rank` is the block's among the row's `blocks`.
+__device__ __forceinline__ void fill_rest(const WriteCall& call, Status status, int rank,
+                                          int blocks) {
+  const bool is_ok = status == Status::kOk;
+  const bool fills =
+      is_ok ? call.width > call.vocab_size : call.fills(status) && output().line.data != nullptr;
+  if (!fills) return;
+  fill(call.writes_probs, is_ok ? call.vocab_size : 0, call.width,
+       rank * kDrawThreads + thread_id(), blocks * kDrawThreads);
+}
+
+/// A row that is sure to keep few tokens can be emptied while the survey still runs.
+__device__ __forceinline__ bool can_blank_early() {
+  const sampling::Method& filters = shared().row.filters();
+  return output().line.data != shared().row.logits.data &&
+         (filters.greedy || (filters.top_k > 0 && filters.top_k < KeptRow::kMostListed));
 }
 
 template <class Reader>
@@ -296,17 +318,14 @@ __global__ void __launch_bounds__(kDrawThreads, 2)
   Key listed_key = 0;
   bool is_blank = false;
   if (call.is_filtered()) {
-    // A row that is sure to keep few tokens can be emptied while the survey still runs.
-    const sampling::Row& row = shared().row;
-    is_blank = status == Status::kOk && output().line.data != row.logits.data &&
-               (row.filters().greedy ||
-                (row.filters().top_k > 0 && row.filters().top_k < KeptRow::kMostListed));
+    is_blank = status == Status::kOk && can_blank_early();
     if (is_blank) fill(call.writes_probs, begin, end, thread_id(), kDrawThreads);
     listed_key = read_kept(call, kept[place.row]);
     if (status == Status::kOk) status = output().status;
   }
-  if (rank == 0 && thread_id() == 0)
+  if (rank == 0 && thread_id() == 0) {
     call.status.line(place.request).write(place.position, static_cast<int>(status));
+  }
   const bool is_ok = status == Status::kOk;
   if (is_ok && call.is_filtered() && output().listed >= 0) {
     if (!is_blank) fill(call.writes_probs, begin, end, thread_id(), kDrawThreads);
@@ -318,11 +337,7 @@ __global__ void __launch_bounds__(kDrawThreads, 2)
   } else if (is_ok) {
     write_span<Reader>(call, begin, end, spans.prefetch && !spans.are_all_read);
   }
-  const bool fills =
-      is_ok ? call.width > call.vocab_size : call.fills(status) && output().line.data != nullptr;
-  if (fills)
-    fill(call.writes_probs, is_ok ? call.vocab_size : 0, call.width,
-         rank * kDrawThreads + thread_id(), spans.blocks * kDrawThreads);
+  fill_rest(call, status, rank, spans.blocks);
 }
 
 auto write_kernel_for(DType dtype, bool transforms) {
