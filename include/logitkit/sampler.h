@@ -41,7 +41,7 @@ struct SamplingParams {
   /// The penalties see only this many of the latest tokens, of prompt and output together.
   std::optional<std::int64_t> penalty_window = {};
   std::int64_t min_tokens = 0;  ///< `stop_token_ids` are banned until this many are recorded.
-  std::vector<std::int64_t> stop_token_ids = {};
+  std::vector<std::int64_t> stop_token_ids = {};  ///< `verify` keeps no token after one.
   std::vector<std::pair<std::int64_t, float>> logit_bias = {};  ///< Each token at most once.
   std::optional<std::uint64_t> seed = {};                       ///< None takes fresh entropy.
 };

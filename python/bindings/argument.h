@@ -50,9 +50,14 @@ struct Argument {
     return result;
   }
 
-  [[nodiscard]] bool flag() const {
+  /// A count is refused, with `advice`.
+  [[nodiscard]] bool flag(const char* advice = "") const {
     const int truth = PyObject_IsTrue(value.ptr());
     if (truth < 0 || PyNumber_Check(value.ptr()) == 0) fail_type("True or False");
+    if (truth != 0 && !value.is(Py_True) && real() != 1) {
+      fail(Error::Kind::kValue,
+           std::string("must be True or False, got ") + nb::repr(value).c_str() + advice);
+    }
     return truth != 0;
   }
 

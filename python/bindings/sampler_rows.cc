@@ -32,6 +32,7 @@ const Fields& fields() {
 }
 
 std::int64_t read_count(const Argument& argument, int least) {
+  if (PyBool_Check(argument.value.ptr())) argument.fail_type("a count");
   const std::int64_t count = argument.integer();
   if (count < least || count > kMaxTopTokens) {
     argument.fail(Error::Kind::kValue, "must be from " + std::to_string(least) + " to " +
@@ -118,7 +119,8 @@ void take_top(Results& results, const Dims& rows, std::int64_t count, Result& ou
 template <class Draw>
 nb::object run_draw(RowCall& call, Device device, const Dims& rows, const nb::tuple& options,
                     nb::handle out, Draw draw) {
-  const bool logprobs = call.argument("logprobs", options[0]).flag();
+  const bool logprobs =
+      call.argument("logprobs", options[0]).flag(": pass a count as top_logprobs");
   const std::int64_t top_count = read_count(call.argument("top_logprobs", options[1]), 0);
   const auto mode = static_cast<LogprobsMode>(
       call.argument("logprobs_mode", options[2]).choice({"raw", "processed"}));

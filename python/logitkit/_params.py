@@ -23,7 +23,8 @@ class SamplingParams:
         penalty_window: From 1 to 4096; the three penalties then see only so many of the latest
             tokens, of prompt and output together.
         min_tokens: Bans `stop_token_ids` until this many tokens are generated.
-        stop_token_ids: See `min_tokens`. Stopping is the caller's job.
+        stop_token_ids: See `min_tokens`. `verify` also keeps no token after one. Ending the
+            request is the caller's job.
         logit_bias: Added to the logits, by token id; -inf is a ban.
         seed: Any integer, taken mod 2**64; None takes fresh entropy.
     """

@@ -22,8 +22,9 @@ class Status(IntEnum):
 _CAUSES = {
     Status.INVALID_LOGITS: "a token that is not banned has a logit of NaN or +inf",
     Status.NO_CANDIDATE: "every token is banned or -inf",
-    Status.INVALID_ARGUMENT: "a device array gives it a bad parameter, token id, row number or "
-    "slot (out of range, never started, or named twice)",
+    Status.INVALID_ARGUMENT: "a draft's probability is negative or not finite, or a device array "
+    "gives it a bad parameter, beam score, token id, row number or slot (out of range, never "
+    "started, or named twice)",
 }
 
 

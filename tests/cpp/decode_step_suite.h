@@ -117,6 +117,33 @@ TYPED_TEST_P(DecodeStep, RefusesNullAndMisalignedAddresses) {
   }
 }
 
+TYPED_TEST_P(DecodeStep, RefusesToMoveOrNarrowRowsInPlace) {
+  const Context context = TypeParam::context();
+  const Sampler sampler = this->two_slots({.temperature = 2});
+  const auto row = this->array(Floats{1, 2, 3});
+  const auto addresses = this->addresses_of(row);
+  const RowPointers rows{view(addresses), DType::kFloat32, 3};
+  const RowPointers narrow{view(addresses), DType::kFloat16, 3};
+  const Ints first{0};
+  EXPECT_THROW(sampler.process(context, {.logits = rows}, narrow), Error);
+  EXPECT_THROW(
+      sampler.process(context, {.logits = rows, .rows = {.logit_rows = view(first)}}, rows), Error);
+  EXPECT_EQ(row.read(), (Floats{1, 2, 3}));
+}
+
+TYPED_TEST_P(DecodeStep, FillsSkippedRowsOnlyIfAsked) {
+  const Sampler sampler = this->two_slots({});
+  const auto logits = this->array(Floats{1, 2, 3});
+  const Ints slots{-1};
+  for (const bool fills : {false, true}) {
+    const auto out = this->array(Floats(3, 7));
+    sampler.process(TypeParam::context(),
+                    {.logits = logits.view({1, 3}), .slots = view(slots), .fill_skipped = fills},
+                    out.view({1, 3}));
+    EXPECT_EQ(out.read(), Floats(3, fills ? kBanned : 7));
+  }
+}
+
 TYPED_TEST_P(DecodeStep, ForksTheBestBeam) {
   const Context context = TypeParam::context();
   Sampler sampler = this->two_slots({.presence_penalty = 1000});
@@ -176,6 +203,7 @@ TYPED_TEST_P(DecodeStep, ScoresATarget) {
 REGISTER_TYPED_TEST_SUITE_P(DecodeStep, ProcessesRowsThatLieApart,
                             ProcessesSeveralPositionsAtEachAddressInPlace,
                             FiltersIntoRowsThatLieApart, RefusesNullAndMisalignedAddresses,
+                            RefusesToMoveOrNarrowRowsInPlace, FillsSkippedRowsOnlyIfAsked,
                             ForksTheBestBeam, VerifiesDraftsWithLogprobs, ScoresATarget);
 
 }  // namespace logitkit

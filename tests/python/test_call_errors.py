@@ -30,6 +30,7 @@ BAD_LOGPROB_OPTIONS = [
     (ValueError, "top_logprobs", {"top_logprobs": -1, "out": None}),
     (ValueError, "top_logprobs", {"top_logprobs": 1025, "out": None}),
     (TypeError, "top_logprobs", {"top_logprobs": 1.5, "out": None}),
+    (TypeError, "top_logprobs", {"top_logprobs": True, "out": None}),
     (ValueError, "top_", {"top_logprobs": 3}),
     (ValueError, "top_", {"top_logprobs": 0}),
 ]
@@ -219,6 +220,7 @@ def test_bad_arguments_to_verify(backend, mirror):
         *bad_fields(backend, out),
         (ValueError, "distinct", {"slots": [1, 1]}),
         (ValueError, "255", too_many),
+        (ValueError, "count as top_logprobs", {"logprobs": 5}),
         *[
             (ValueError, "draft_probs", {"draft_probs": bad})
             for bad in (q[:1], q[:, :1], q[..., :-1], q[0], logits)

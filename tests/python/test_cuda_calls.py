@@ -211,8 +211,8 @@ def test_bad_slots_and_drafts_fail_their_own_requests(cuda, mirror, with_probs):
 
 
 def test_a_bad_beam_fails_its_own_request(cuda, mirror):
-    slots = [[0, 1], *([0, bad] for bad in BAD_SLOTS), [0, 1], [0, 1]]
-    scores = [[0, -1]] * (1 + len(BAD_SLOTS)) + [[0, NAN], [INF, 0]]
+    slots = [[0, 1], *([0, bad] for bad in BAD_SLOTS), [0, 1], [0, 1], [0, BAD_SLOTS[0]]]
+    scores = [[0, -1]] * (1 + len(BAD_SLOTS)) + [[0, NAN], [INF, 0], [0, -INF]]
     logits, failed = peaked(cuda, len(slots), 2), len(slots) - 1
     best = mirror.sampler.beam_candidates(logits, cuda.array(slots), cuda.floats(scores), 2)
     assert best.status.tolist() == [OK] + [BAD] * failed

@@ -1,5 +1,9 @@
 """Rows at the edges of what floats, filters and layouts allow."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -132,6 +136,16 @@ def test_more_rows_than_a_grid_dimension(backend):
     peaks = np.arange(70_000) % 8
     logits = backend.floats(np.eye(8)[peaks])
     assert lk.sample(logits, temperature=0).tokens.tolist() == peaks.tolist()
+
+
+def test_the_cpu_works_with_no_gpu_to_be_had():
+    code = (
+        "import logitkit as lk; print(lk.cuda_devices(), lk.sample([0, 1], temperature=0).tokens)"
+    )
+    hidden = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    assert (
+        subprocess.check_output([sys.executable, "-c", code], env=hidden, text=True) == "[] [1]\n"
+    )
 
 
 def test_more_than_2_to_the_31_logits(backend):

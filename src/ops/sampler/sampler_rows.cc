@@ -38,6 +38,16 @@ void check_addresses(const CallBuilder& builder, const WriteCall& call) {
   }
 }
 
+/// One table of addresses as both logits and output must give each row the same place in both.
+void check_in_place(const Checker& check, const ProcessArgs& args, const RowPointers& out) {
+  const auto* logits = std::get_if<RowPointers>(&args.logits);
+  if (logits == nullptr || logits->addresses.data != out.addresses.data) return;
+  check.value(
+      logits->dtype == out.dtype && logits->rows_each == out.rows_each && !args.rows.logit_rows,
+      "out may share the logits' addresses only with the same dtype and rows_each, and no "
+      "logit_rows");
+}
+
 void write_rows(const Context& context, CallBuilder& builder, WriteCall& call,
                 const std::optional<MutableView>& status) {
   if (status) call.status = builder.add_row_output("status", *status, kIndexTypes);
@@ -92,6 +102,7 @@ void Sampler::process(const Context& context, const ProcessArgs& args,
     const std::int64_t width = builder.add_table("out", *pointers, call.out, call.out_nesting);
     check.value(call.out.rows == call.rows && width == call.width, "out must have ", call.rows,
                 " rows of width ", call.width, ", got ", call.out.rows, " of width ", width);
+    check_in_place(check, args, *pointers);
   } else {
     builder.add_table_output(std::get<MutableView>(out), kFloatTypes, call.width, true, call.out,
                              call.out_nesting);

@@ -82,8 +82,9 @@ LOGITKIT_RULE Given adapt(const SurveyCall& call, const void* packed, Place plac
     given.target = static_cast<int>(target);
   } else if (call.goal == Goal::kBeam && row.status != Status::kSkipped) {
     given.score = call.scores.line(place.request).unpacked(packed).real(place.position);
-    if (!is_finite(given.score)) row.status = Status::kInvalidArgument;
-    if (given.score == -kInfinity) row.status = Status::kNoCandidate;
+    if (!is_finite(given.score) && row.status == Status::kOk) {
+      row.status = given.score == -kInfinity ? Status::kNoCandidate : Status::kInvalidArgument;
+    }
   } else if (call.weighs_drafts && place.position < call.positions - 1) {
     const std::int64_t draft =
         call.drafts.line(place.request).unpacked(packed).integer(place.position);

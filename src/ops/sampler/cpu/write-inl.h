@@ -125,8 +125,8 @@ inline auto probabilities_of(const Softmax& softmax) {
   };
 }
 
-/// `probs` for a row with no filter, into a contiguous output apart from its logits. The one pass
-/// leaves each tile's weights there, so that no exponential is taken twice.
+/// `probs` for a row with no filter, into a contiguous output, which never overlaps its logits. The
+/// one pass leaves each tile's weights there, so that no exponential is taken twice.
 inline Status write_softmax(const sampling::Row& row, const RowWriter<float>& writer,
                             const Workspace& workspace) {
   RowValues values(row);
@@ -173,8 +173,7 @@ Status write_filtered(const sampling::WriteCall& call, const sampling::Row& row,
   if constexpr (std::is_same_v<T, float>) {
     const sampling::Method& filters = row.filters();
     const bool keeps_all = filters.needs_row_mass && filters.top_p == 1 && filters.min_p == 0;
-    if (call.writes_probs && keeps_all && writer.is_contiguous() &&
-        writer.data() != row.logits.data) {
+    if (call.writes_probs && keeps_all && writer.is_contiguous()) {
       return write_softmax(row, writer, space.main);
     }
   }
