@@ -15,8 +15,9 @@ test: cpp_tests
 	.venv/bin/ctest --test-dir $(BUILD) --output-on-failure
 	.venv/bin/python -m pytest
 
-# Leaves out the statistical tests and the longest rows, since racecheck is so slow.
-SANITIZED := cuda and (oracle or slots or test_cuda) and not (1048576 or counts or waits or memory)
+# Leaves out the statistical tests, the longest rows and the long loops, since racecheck is so slow.
+SANITIZED := cuda and (oracle or slots or test_cuda or change_no_bit) and \
+  not (1048576 or counts or waits or memory or thousands or replays or any_sequence)
 
 sanitize: cpp_tests
 	for tool in memcheck racecheck; do \

@@ -66,6 +66,21 @@ struct Given {
   Line draft_probs;  ///< If there is a draft to weigh.
 };
 
+/// Fills `given` with the draft at a row's position, if it has one. False if its q is bad.
+LOGITKIT_RULE bool read_draft(const SurveyCall& call, const void* packed, Place place,
+                              Given& given) {
+  if (place.position == call.positions - 1) return true;
+  const std::int64_t draft =
+      call.drafts.line(place.request).unpacked(packed).integer(place.position);
+  if (draft < 0 || draft >= call.vocab_size) return true;
+  given.target = static_cast<int>(draft);
+  given.draft_probs =
+      call.draft_probs_nesting.line(call.draft_probs, place.row - place.request, nullptr);
+  if (given.draft_probs.data == nullptr) return false;
+  const float q = given.draft_probs.real(given.target);
+  return q >= 0 && is_finite(q);
+}
+
 /// Fits a row that has its settings to the call's goal, which may change its status.
 LOGITKIT_RULE Given adapt(const SurveyCall& call, const void* packed, Place place, Row& row) {
   Given given;
@@ -80,20 +95,12 @@ LOGITKIT_RULE Given adapt(const SurveyCall& call, const void* packed, Place plac
     if (!is_token_or_padding(target, call.vocab_size)) row.status = Status::kInvalidArgument;
     if (target == -1) row.status = Status::kSkipped;
     given.target = static_cast<int>(target);
-  } else if (call.goal == Goal::kBeam && row.status != Status::kSkipped) {
+  } else if (call.goal == Goal::kBeam && row.status == Status::kOk) {
     given.score = call.scores.line(place.request).unpacked(packed).real(place.position);
-    if (!is_finite(given.score) && row.status == Status::kOk) {
-      row.status = given.score == -kInfinity ? Status::kNoCandidate : Status::kInvalidArgument;
-    }
-  } else if (call.weighs_drafts && place.position < call.positions - 1) {
-    const std::int64_t draft =
-        call.drafts.line(place.request).unpacked(packed).integer(place.position);
-    if (draft < 0 || draft >= call.vocab_size || row.status != Status::kOk) return given;
-    given.target = static_cast<int>(draft);
-    given.draft_probs =
-        call.draft_probs_nesting.line(call.draft_probs, place.row - place.request, nullptr);
-    const float q = given.draft_probs.real(given.target);
-    if (q < 0 || !is_finite(q)) row.status = Status::kInvalidArgument;
+    if (!is_finite(given.score)) row.status = Status::kInvalidArgument;
+    if (given.score == -kInfinity) row.status = Status::kNoCandidate;
+  } else if (call.weighs_drafts && row.status == Status::kOk) {
+    if (!read_draft(call, packed, place, given)) row.status = Status::kInvalidArgument;
   }
   return given;
 }
