@@ -99,8 +99,9 @@ LOGITKIT_RULE Given adapt(const SurveyCall& call, const void* packed, Place plac
     given.score = call.scores.line(place.request).unpacked(packed).real(place.position);
     if (!is_finite(given.score)) row.status = Status::kInvalidArgument;
     if (given.score == -kInfinity) row.status = Status::kNoCandidate;
-  } else if (call.weighs_drafts && row.status == Status::kOk) {
-    if (!read_draft(call, packed, place, given)) row.status = Status::kInvalidArgument;
+  } else if (call.weighs_drafts && row.status == Status::kOk &&
+             !read_draft(call, packed, place, given)) {
+    row.status = Status::kInvalidArgument;
   }
   return given;
 }
