@@ -173,6 +173,7 @@ class RowValues {
     if (HWY_LIKELY(row_.mask.stride == 1 && (tile + 1) * kTileSize <= row_.vocab_size)) {
       const std::uint32_t* const allowed =
           static_cast<const std::uint32_t*>(row_.mask.data) + first;
+      __builtin_prefetch(allowed + lesser(8 * kTileWords, row_.vocab_size / 32 - first));
       for (int word = 0; word < kTileWords; ++word) merged[word] = ~allowed[word];
     } else {
       gather_banned(first, merged);
