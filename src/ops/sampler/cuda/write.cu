@@ -278,11 +278,14 @@ __device__ __forceinline__ void fill_rest(const WriteCall& call, Status status, 
        rank * kDrawThreads + thread_id(), blocks * kDrawThreads);
 }
 
-/// A row that is sure to keep few tokens can be emptied while the survey still runs.
-__device__ __forceinline__ bool can_blank_early() {
+/// A row that will keep few tokens can be emptied while the survey still runs. Top-p only may, so
+/// that is worth a try only in a batch small enough for the two kernels to run side by side.
+__device__ __forceinline__ bool can_blank_early(Spans spans) {
   const sampling::Method& filters = shared().row.filters();
+  const bool is_sure =
+      filters.greedy || (filters.top_k > 0 && filters.top_k < KeptRow::kMostListed);
   return output().line.data != shared().row.logits.data &&
-         (filters.greedy || (filters.top_k > 0 && filters.top_k < KeptRow::kMostListed));
+         (is_sure || (filters.top_p < 1 && spans.blocks > 2));
 }
 
 template <class Reader>
@@ -318,7 +321,7 @@ __global__ void __launch_bounds__(kDrawThreads, 2)
   Key listed_key = 0;
   bool is_blank = false;
   if (call.is_filtered()) {
-    is_blank = status == Status::kOk && can_blank_early();
+    is_blank = status == Status::kOk && can_blank_early(spans);
     if (is_blank) fill(call.writes_probs, begin, end, thread_id(), kDrawThreads);
     listed_key = read_kept(call, kept[place.row]);
     if (status == Status::kOk) status = output().status;
