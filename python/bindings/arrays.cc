@@ -6,6 +6,7 @@
 #include <cstring>
 #include <limits>
 #include <string_view>
+#include <utility>
 
 #include "framework.h"
 
@@ -120,20 +121,33 @@ bool is_list(nb::handle value) {
   return PyList_Check(value.ptr()) || PyTuple_Check(value.ptr()) || PyRange_Check(value.ptr());
 }
 
-/// The quick way through a prompt. It runs no Python code, so the list cannot change under it. It
-/// leaves `values` empty unless `list` is a list or a tuple of nothing but `int`s that fit.
-bool read_plain_integers(nb::handle list, std::vector<std::int64_t>& values) {
-  if (!PyList_CheckExact(list.ptr()) && !PyTuple_CheckExact(list.ptr())) return false;
+/// The value of a plain `int`, if it is small. It runs no Python code.
+std::optional<std::int32_t> small_integer(PyObject* item) {
+  if (!PyLong_CheckExact(item)) return std::nullopt;
+#if PY_VERSION_HEX >= 0x030C0000
+  const auto* const integer = reinterpret_cast<PyLongObject*>(item);
+  if (PyUnstable_Long_IsCompact(integer) == 0) return std::nullopt;
+  const Py_ssize_t value = PyUnstable_Long_CompactValue(integer);
+#else
+  int overflow = 0;
+  const long value = PyLong_AsLongAndOverflow(item, &overflow);
+  if (overflow != 0) return std::nullopt;
+#endif
+  return std::in_range<std::int32_t>(value) ? std::optional<std::int32_t>(value) : std::nullopt;
+}
+
+/// The quick way through a prompt, which as int32 is also half as much to send to a GPU. It gives
+/// nothing unless `list` is a list or a tuple of small integers.
+std::optional<std::vector<std::int32_t>> small_integers(nb::handle list) {
+  if (!PyList_CheckExact(list.ptr()) && !PyTuple_CheckExact(list.ptr())) return std::nullopt;
   PyObject* const* item = PySequence_Fast_ITEMS(list.ptr());
-  std::vector<std::int64_t> read(PySequence_Fast_GET_SIZE(list.ptr()));
-  for (std::int64_t& value : read) {
-    if (!PyLong_CheckExact(*item)) return false;
-    int overflow = 0;
-    value = PyLong_AsLongLongAndOverflow(*item++, &overflow);
-    if (overflow != 0) return false;
+  std::vector<std::int32_t> values(PySequence_Fast_GET_SIZE(list.ptr()));
+  for (std::int32_t& value : values) {
+    const std::optional<std::int32_t> read = small_integer(*item++);
+    if (!read) return std::nullopt;
+    value = *read;
   }
-  values = std::move(read);
-  return true;
+  return values;
 }
 
 /// DLPack asks a consumer to call again without `max_version` if the producer predates it.
@@ -299,6 +313,9 @@ View Arrays::copy_of(const Argument& argument, Items items) {
                         nb::str(error.value()).c_str());
     }
   }
+  if (auto small = items == Items::kIntegers ? small_integers(argument.value) : std::nullopt) {
+    return view(small_integers_.emplace_front(std::move(*small)));
+  }
   std::vector<std::int64_t>& values = integers_.emplace_front();
   const auto add = [&](nb::handle item) {
     const Argument part = argument.part(item);
@@ -309,7 +326,6 @@ View Arrays::copy_of(const Argument& argument, Items items) {
     add(argument.value);
     return view(values.data(), {});
   }
-  if (read_plain_integers(argument.value, values)) return view(values);
   const auto rows = static_cast<std::int64_t>(nb::len(argument.value));
   const auto width_of = [](nb::handle row) {
     return is_list(row) ? static_cast<std::int64_t>(nb::len(row)) : -1;

@@ -58,6 +58,7 @@ class Arrays {
   std::forward_list<HeldBuffer> buffers_;
   std::vector<nb::object> objects_;
   std::forward_list<std::vector<std::int64_t>> integers_;
+  std::forward_list<std::vector<std::int32_t>> small_integers_;
   std::forward_list<std::vector<float>> floats_;
 };
 

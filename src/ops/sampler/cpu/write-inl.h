@@ -17,10 +17,14 @@ namespace logitkit::cpu::HWY_NAMESPACE {
 template <class T>
 class RowWriter {
  public:
-  RowWriter(const sampling::WriteCall& call, const sampling::Line& line)
-      : call_(call), to_(static_cast<T*>(const_cast<void*>(line.data))), stride_(line.stride) {}
+  RowWriter(const sampling::WriteCall& call, const sampling::Row& row, const sampling::Line& line)
+      : call_(call),
+        to_(static_cast<T*>(const_cast<void*>(line.data))),
+        stride_(line.stride),
+        in_place_(line.data == row.logits.data) {}
 
   [[nodiscard]] T* data() const { return to_; }
+  [[nodiscard]] bool is_in_place() const { return in_place_; }
   [[nodiscard]] bool is_contiguous() const { return stride_ == 1; }
 
   /// Drops the tokens from `begin` to `end`.
@@ -36,23 +40,26 @@ class RowWriter {
     }
   }
 
-  /// `finish(x, ids)` gives the results of a vector.
-  template <class Vectors, class Finish>
-  HWY_INLINE void write_tile(int tile, Vectors vectors, Finish finish) const {
-    constexpr int kAhead = 1024 / sizeof(T);
-    const int first = tile * kTileSize;
-    const int count = lesser(kTileSize, call_.vocab_size - first);
-    const bool direct = stride_ == 1 && count == kTileSize;
-    HWY_ALIGN T staged[kTileSize];
-    T* const to = direct ? to_ + first : staged;
-    const T* const ahead =
-        direct && first + kAhead + kTileSize <= call_.vocab_size ? to + kAhead : to;
-    HWY_UNROLL(4)
-    for (int offset = 0; offset < kTileSize; offset += kLanes) {
-      prefetch_line(ahead, offset);
-      store(finish(vectors[offset], hn::Iota(kInts, first + offset)), to + offset);
+  /// Writes the tiles from `begin` to `end`. `finish(x, ids)` gives the results of a vector. Unless
+  /// in place, they go out by memcpy, which unlike stores need not read the lines that it writes.
+  template <class Logit, class Finish>
+  HWY_NOINLINE void write_tiles(RowValues& values, int begin, int end, Finish finish) const {
+    constexpr int kStaged = 8192 / sizeof(T);
+    HWY_ALIGN T staged[kStaged];
+    for (int first = begin * kTileSize; first < end * kTileSize; first += kStaged) {
+      const int last = lesser(first + kStaged, end * kTileSize);
+      const bool direct = in_place_ && stride_ == 1 && last <= call_.vocab_size;
+      T* const to = direct ? to_ + first : staged;
+      values.stream<Logit>(
+          tile_of(first), tile_of(last), [&](int tile, auto vectors) LOGITKIT_INLINE_LAMBDA {
+            HWY_UNROLL(4)
+            for (int offset = 0; offset < kTileSize; offset += kLanes) {
+              const int token = tile * kTileSize + offset;
+              store(finish(vectors[offset], hn::Iota(kInts, token)), to + (token - first));
+            }
+          });
+      if (!direct) put(staged, first, lesser(last, call_.vocab_size));
     }
-    if (!direct) scatter(staged, first, count);
   }
 
   template <class Finish>
@@ -68,22 +75,19 @@ class RowWriter {
   }
 
  private:
-  HWY_NOINLINE void scatter(const T* from, int first, int count) const {
-    for (int offset = 0; offset < count; ++offset) to_[(first + offset) * stride_] = from[offset];
+  HWY_NOINLINE void put(const T* from, int begin, int end) const {
+    if (stride_ == 1) {
+      std::memcpy(to_ + begin, from, (end - begin) * sizeof(T));
+      return;
+    }
+    for (int token = begin; token < end; ++token) to_[token * stride_] = from[token - begin];
   }
 
   const sampling::WriteCall& call_;
   T* to_;
   std::int64_t stride_;
+  bool in_place_;
 };
-
-template <class Logit, class T, class Finish>
-HWY_NOINLINE void write_tiles(RowValues& values, int begin, int end, RowWriter<T> writer,
-                              Finish finish) {
-  values.stream<Logit>(begin, end, [&](int tile, auto vectors) LOGITKIT_INLINE_LAMBDA {
-    writer.write_tile(tile, vectors, finish);
-  });
-}
 
 /// Writes the tiles for which `is_open(tile)`, and drops the others. The output may be the logits.
 /// What it writes for tokens that have entries is yet to be written over.
@@ -102,7 +106,7 @@ HWY_INLINE void write_all(const sampling::Row& row, const RowWriter<T>& writer, 
       continue;
     }
     dispatch_float(row.logits.dtype, [&]<class Logit>(std::type_identity<Logit>) HWY_ATTR {
-      write_tiles<Logit>(values, begin, end, writer, finish);
+      writer.template write_tiles<Logit>(values, begin, end, finish);
     });
   }
 }
@@ -159,10 +163,7 @@ inline Status write_softmax(const sampling::Row& row, const RowWriter<float>& wr
             weights + offset);
     }
   }
-  if (whole < tiles.size) {
-    writer.write_tile(whole, TileVectors<float, false>{values.open(whole), nullptr, nullptr},
-                      finish);
-  }
+  writer.write_tiles<float>(values, whole, tiles.size, finish);  // A partial tile is widened first.
   writer.write_list(all.list, finish);
   return Status::kOk;
 }
@@ -215,7 +216,7 @@ void write_unfiltered(const sampling::WriteCall& call, const sampling::Row& row,
                           LOGITKIT_INLINE_LAMBDA { return divided(x, divider, largest); };
   const TokenArray list = workspace.list(row.entry_count);
   // The entries' logits are read last, from the cache, unless they are to be written over.
-  const bool in_place = line.data == row.logits.data;
+  const bool in_place = writer.is_in_place();
   if (in_place) RowValues(row).read_entries(list, workspace.spare());
   if (!call.needs_only_entries(row, line)) {
     write_all(row, writer, [](int) { return true; }, finish);
@@ -227,7 +228,7 @@ void write_unfiltered(const sampling::WriteCall& call, const sampling::Row& row,
 template <class T>
 Status write_row_as(const sampling::WriteCall& call, const sampling::Row& row,
                     const sampling::Line& line, const SurveySpace& space) {
-  const RowWriter<T> writer(call, line);
+  const RowWriter<T> writer(call, row, line);
   Status status = row.status;
   if (status == Status::kOk && call.is_filtered()) {
     status = write_filtered(call, row, writer, space);
