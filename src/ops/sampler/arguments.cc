@@ -142,10 +142,12 @@ const Column& CallBuilder::add(Input input, std::string_view name, const View& v
   check_.small_array(name, view, dtypes);
   note_input(name, view);
   Grid grid = Grid::of(view);
+  const bool is_single = view.rank() == 0 && may_be_single;
+  const bool is_by_request = view.rank() == 1 && view.shape[0] == requests_;
   if (view.rank() == 1 && view.shape[0] == call_.rows) {
     grid.middle_stride = grid.outer.stride;
     grid.outer.stride *= call_.positions;
-  } else if (view.rank() == 0 ? !may_be_single : view.rank() != 1 || view.shape[0] != requests_) {
+  } else if (!is_single && !is_by_request) {
     check_.shape(name, view, row_shape({}));
   }
   call_.position_strides[input] = grid.middle_stride;

@@ -6,7 +6,6 @@
 #define LOGITKIT_SAMPLER_MASS_INL_H_
 #endif
 
-#include <cmath>
 #include <limits>
 
 #include "ops/sampler/cpu/summarise-inl.h"
@@ -110,8 +109,7 @@ class Weigher {
         return kept_by(floor, x, hn::Iota(kInts, first + offset));
       });
     } else {
-      const float least =
-          first < floor.last_tied ? floor.value : std::nextafter(floor.value, kInfinity);
+      const float least = first < floor.last_tied ? floor.value : just_above(floor.value);
       add_kept([=](Floats x, int) LOGITKIT_INLINE_LAMBDA { return hn::Ge(x, splat(least)); });
     }
     return mass_of(hn::ReduceSum(kFloats, sum));

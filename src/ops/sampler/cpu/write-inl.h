@@ -111,10 +111,15 @@ HWY_INLINE void write_all(const sampling::Row& row, const RowWriter<T>& writer, 
   }
 }
 
-/// Finite values stay finite, up to `largest`.
-HWY_INLINE Floats divided(Floats x, sampling::Divider divider, float largest) {
-  const Floats quotient = hn::Mul(hn::Mul(x, splat(divider.factor)), splat(divider.extra_factor));
-  return hn::IfThenElse(hn::IsFinite(x), hn::Clamp(quotient, splat(-largest), splat(largest)), x);
+/// Gives values over the row's temperature. Finite ones stay finite in a `T`.
+template <class T>
+auto quotients_of(const sampling::WriteCall& call, const sampling::Row& row) {
+  return [divider = sampling::Divider::by(call.divisor(row)),
+          largest = sampling::largest_of(dtype_of<T>())](Floats x,
+                                                         Ints /*ids*/) LOGITKIT_INLINE_LAMBDA {
+    const Floats quotient = hn::Mul(hn::Mul(x, splat(divider.factor)), splat(divider.extra_factor));
+    return hn::IfThenElse(hn::IsFinite(x), hn::Clamp(quotient, splat(-largest), splat(largest)), x);
+  };
 }
 
 /// Gives probabilities, and 0 for any that would be subnormal.
@@ -199,10 +204,8 @@ Status write_filtered(const sampling::WriteCall& call, const sampling::Row& row,
       return Status::kOk;
     }
   }
-  const auto divider = sampling::Divider::by(call.divisor(row));
-  const float largest = sampling::largest_of(dtype_of<T>());
-  write([=](Floats x, Ints ids) LOGITKIT_INLINE_LAMBDA {
-    return hn::IfThenElse(kept_by(floor, x, ids), divided(x, divider, largest), splat(-kInfinity));
+  write([floor, quotients = quotients_of<T>(call, row)](Floats x, Ints ids) LOGITKIT_INLINE_LAMBDA {
+    return hn::IfThenElse(kept_by(floor, x, ids), quotients(x, ids), splat(-kInfinity));
   });
   return Status::kOk;
 }
@@ -211,9 +214,7 @@ template <class T>
 void write_unfiltered(const sampling::WriteCall& call, const sampling::Row& row,
                       const RowWriter<T>& writer, const sampling::Line& line,
                       const Workspace& workspace) {
-  const auto finish = [divider = sampling::Divider::by(call.divisor(row)),
-                       largest = sampling::largest_of(dtype_of<T>())](Floats x, Ints)
-                          LOGITKIT_INLINE_LAMBDA { return divided(x, divider, largest); };
+  const auto finish = quotients_of<T>(call, row);
   const TokenArray list = workspace.list(row.entry_count);
   // The entries' logits are read last, from the cache, unless they are to be written over.
   const bool in_place = writer.is_in_place();
