@@ -7,6 +7,7 @@
 #include "ops/sampler/cuda/choose.cuh"
 #include "ops/sampler/cuda/kept.cuh"
 #include "ops/sampler/cuda/kernels.h"
+#include "ops/sampler/cuda/sort.cuh"
 
 namespace logitkit::cuda {
 
@@ -142,7 +143,7 @@ __device__ __noinline__ Key list_first(Key best) {
 
 /// Stages 7 to 11, as far as the call needs them, given what `Summariser::join` found. It writes
 /// the top tokens, and leaves the key of any token drawn in `winner`.
-template <class Reader>
+template <class Reader, class Team>
 __device__ __forceinline__ Finding survey_row(const sampling::SurveyCall& call, KeptRow* kept_row,
                                               Key best, Key& winner) {
   const sampling::Method& filters = shared().row.filters();
@@ -153,7 +154,8 @@ __device__ __forceinline__ Finding survey_row(const sampling::SurveyCall& call, 
     found.kept.floor = winner = list_first<Reader>(best);
   } else {
     if (filters.top_k > 0) top_k = list_top<Reader>(filters.top_k, max, true);
-    if (call.needs_softmax()) found = find_kept<Reader>(max, top_k);
+    if (call.needs_softmax()) found = find_kept<Reader, Team>(max, top_k);
+    if (Team::rank() != 0) return {};
   }
   const Softmax softmax{Weights::below(max, filters.scale), found.kept.floor,
                         fmaxf(weight_of(found.kept.mass), 1)};

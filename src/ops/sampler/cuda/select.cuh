@@ -66,10 +66,9 @@ class DistanceBins {
   __device__ __forceinline__ DistanceBins(float max, Key low)
       : max_(max), low_(low), last_(lesser<std::uint32_t>(bin_of(value_of(low)) + 1, kBins - 1)) {}
 
-  __device__ __forceinline__ void add(float x, std::uint32_t amount) const {
-    atomicAdd(&shared().histogram[lesser(bin_of(x), last_)], amount);
+  __device__ __forceinline__ void count(float x) const {
+    atomicAdd(&shared().histogram[lesser(bin_of(x), last_)], 1U);
   }
-  __device__ __forceinline__ void count(float x) const { add(x, 1); }
 
   /// Multiplies each count by `factor(x)`, for an x no greater than any value in its bin.
   template <class Factor>
@@ -132,6 +131,11 @@ __device__ __forceinline__ void tighten(ShortlistSource source, Bracket& bracket
   bracket.low = ~block_all_reduce(~bottom, Max{});
 }
 
+/// The least shift that leaves no more than `bits` of a distance up to `span`.
+__device__ __forceinline__ int shift_into_bins(Key span, int bits) {
+  return greater(0, 64 - __clzll(static_cast<long long>(span)) - bits);
+}
+
 /// A narrowing whose bins divide the bracket's keys evenly. Its counts are exact.
 template <class Source>
 __device__ __forceinline__ Bracket narrow_evenly(const Source& source, Bracket bracket, int k,
@@ -139,8 +143,7 @@ __device__ __forceinline__ Bracket narrow_evenly(const Source& source, Bracket b
   constexpr int kBinBits = 11;
   static_assert(1 << kBinBits == kBins);
   int above = 0;
-  const int shift =
-      greater(0, 64 - __clzll(static_cast<long long>(bracket.high - bracket.low)) - kBinBits);
+  const int shift = shift_into_bins(bracket.high - bracket.low, kBinBits);
   source.for_each_key({bracket.low, bracket.high, max}, above, [&](Key key) {
     atomicAdd(&shared().histogram[(bracket.high - key) >> shift], 1U);
   });

@@ -33,7 +33,7 @@ __device__ __forceinline__ Finding survey_summaries(const SurveyCall& call, Kept
     if (thread_id() == kDrawThreads - 1) shared().survey.raw = raw;
     if (races_over_row()) call_bound_tile_times();
   }
-  return survey_row<Reader>(call, kept + Team::index(), best, winner);
+  return survey_row<Reader, Team>(call, kept + Team::index(), best, winner);
 }
 
 __device__ __forceinline__ bool records_at_once(const SurveyCall& call) {
@@ -82,6 +82,9 @@ __global__ void __launch_bounds__(kDrawThreads, kBlocksPerMultiprocessor<Team>)
 
   const auto adapt = [&](sampling::Row& row) {
     shared().survey.given = sampling::adapt(call, packed.data(), place, row);
+    shared().survey.shares_search = Team::size() > 1 && row.filters().needs_row_mass &&
+                                    row.filters().top_p < 1 && call.needs_softmax() &&
+                                    call.extra() == Extra::kNone;
   };
   const bool bad = read_row(call, packed.data(), place, records, adapt);
   Summariser<Reader, Team> summariser(sampling::RowReader(call, packed.data(), place).logits(),
@@ -101,10 +104,11 @@ __global__ void __launch_bounds__(kDrawThreads, kBlocksPerMultiprocessor<Team>)
     // In a cluster, the second block finds the raw top tokens while the first draws.
     const int lister =
         Team::size() > 1 && call.extra() == Extra::kRaw && call.top_count > 0 ? 1 : 0;
-    if (!summariser.meet(lister + 1)) return;
+    const int finishers = shared().survey.shares_search ? Team::size() : lister + 1;
+    if (!summariser.meet(finishers)) return;
     if (records) prefetch_for_record();
     const Key best = summariser.join();
-    if (lister > 0) Team::wait();
+    if (finishers > 1) Team::wait();
     finding = survey_summaries<Reader, Team>(call, kept, lister, best, winner);
   }
   if (Team::rank() == 0) finish_survey<Reader>(call, Team::index(), kept, finding, winner);
