@@ -32,7 +32,9 @@ struct Argument {
          std::string("must be ") + expected + ", got " + Py_TYPE(value.ptr())->tp_name);
   }
 
+  /// A flag is refused: `penalty_window=True` does not mean a window of 1.
   [[nodiscard]] std::int64_t integer() const {
+    if (PyBool_Check(value.ptr())) fail_type("an integer");
     int overflow = 0;
     const std::int64_t result = PyLong_CheckExact(value.ptr())
                                     ? PyLong_AsLongLongAndOverflow(value.ptr(), &overflow)

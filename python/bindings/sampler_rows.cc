@@ -32,7 +32,6 @@ const Fields& fields() {
 }
 
 std::int64_t read_count(const Argument& argument, int least) {
-  if (PyBool_Check(argument.value.ptr())) argument.fail_type("a count");
   const std::int64_t count = argument.integer();
   if (count < least || count > kMaxTopTokens) {
     argument.fail(Error::Kind::kValue, "must be from " + std::to_string(least) + " to " +

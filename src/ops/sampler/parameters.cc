@@ -19,7 +19,7 @@ void check_token(const Checker& check, std::string_view name, std::int64_t token
 }  // namespace
 
 void check_temperature(const Checker& check, float value) {
-  check.value(is_valid_temperature(value), "temperature must be finite and at least 0, got ",
+  check.value(is_valid_temperature(value), "temperature must be finite in f32 and at least 0, got ",
               value);
 }
 
@@ -37,10 +37,10 @@ void check_params(const Checker& check, const SamplingParams& params, std::int64
   check_probability(check, "top_p", params.top_p);
   check_probability(check, "min_p", params.min_p);
   check.value(is_finite(params.repetition_penalty) && params.repetition_penalty > 0,
-              "repetition_penalty must be finite and above 0, got ", params.repetition_penalty);
-  check.value(is_finite(params.presence_penalty), "presence_penalty must be finite, got ",
+              "repetition_penalty must be finite in f32 and above 0, got ", params.repetition_penalty);
+  check.value(is_finite(params.presence_penalty), "presence_penalty must be finite in f32, got ",
               params.presence_penalty);
-  check.value(is_finite(params.frequency_penalty), "frequency_penalty must be finite, got ",
+  check.value(is_finite(params.frequency_penalty), "frequency_penalty must be finite in f32, got ",
               params.frequency_penalty);
   const std::int64_t window = params.penalty_window.value_or(1);
   check.value(window >= 1 && window <= kMaxPenaltyWindow, "penalty_window must be from 1 to ",
@@ -52,7 +52,7 @@ void check_params(const Checker& check, const SamplingParams& params, std::int64
   std::vector<std::int64_t> biased;
   for (const auto& [token, bias] : params.logit_bias) {
     check_token(check, "logit_bias", token, vocab_size);
-    check.value(bias < kInfinity, "logit_bias must be finite or -inf, got ", bias, " for token ",
+    check.value(bias < kInfinity, "logit_bias must be finite in f32, or -inf, got ", bias, " for token ",
                 token);
     biased.push_back(token);
   }
@@ -76,7 +76,7 @@ int checked_vocab_size(const Checker& check, std::int64_t vocab_size) {
 
 float checked_softcap(const Checker& check, std::optional<float> softcap) {
   const float cap = softcap.value_or(0.0F);
-  check.value(!softcap || (is_finite(cap) && cap > 0), "softcap must be finite and above 0, got ",
+  check.value(!softcap || (is_finite(cap) && cap > 0), "softcap must be finite in f32 and above 0, got ",
               cap);
   return cap;
 }
