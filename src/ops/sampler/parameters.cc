@@ -37,7 +37,8 @@ void check_params(const Checker& check, const SamplingParams& params, std::int64
   check_probability(check, "top_p", params.top_p);
   check_probability(check, "min_p", params.min_p);
   check.value(is_finite(params.repetition_penalty) && params.repetition_penalty > 0,
-              "repetition_penalty must be finite in f32 and above 0, got ", params.repetition_penalty);
+              "repetition_penalty must be finite in f32 and above 0, got ",
+              params.repetition_penalty);
   check.value(is_finite(params.presence_penalty), "presence_penalty must be finite in f32, got ",
               params.presence_penalty);
   check.value(is_finite(params.frequency_penalty), "frequency_penalty must be finite in f32, got ",
@@ -52,8 +53,8 @@ void check_params(const Checker& check, const SamplingParams& params, std::int64
   std::vector<std::int64_t> biased;
   for (const auto& [token, bias] : params.logit_bias) {
     check_token(check, "logit_bias", token, vocab_size);
-    check.value(bias < kInfinity, "logit_bias must be finite in f32, or -inf, got ", bias, " for token ",
-                token);
+    check.value(bias < kInfinity, "logit_bias must be finite in f32, or -inf, got ", bias,
+                " for token ", token);
     biased.push_back(token);
   }
   std::ranges::sort(biased);
@@ -76,8 +77,8 @@ int checked_vocab_size(const Checker& check, std::int64_t vocab_size) {
 
 float checked_softcap(const Checker& check, std::optional<float> softcap) {
   const float cap = softcap.value_or(0.0F);
-  check.value(!softcap || (is_finite(cap) && cap > 0), "softcap must be finite in f32 and above 0, got ",
-              cap);
+  check.value(!softcap || (is_finite(cap) && cap > 0),
+              "softcap must be finite in f32 and above 0, got ", cap);
   return cap;
 }
 
