@@ -27,7 +27,10 @@ if(LOGITKIT_CUDA)
     set(CMAKE_CUDA_COMPILER "${CUDAToolkit_NVCC_EXECUTABLE}")  # It may not be on the PATH.
   endif()
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-    set(CMAKE_CUDA_ARCHITECTURES "80-real;90;100-real;120-real" CACHE STRING "GPUs to compile for")
+    # Blackwell's machine code comes from Hopper's PTX, which is then compiled once and not thrice.
+    set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
+    add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:-gencode=arch=compute_90,code=sm_100>"
+                        "$<$<COMPILE_LANGUAGE:CUDA>:-gencode=arch=compute_90,code=sm_120>")
   endif()
   set(CMAKE_CUDA_STANDARD 20)
   set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
