@@ -3,6 +3,7 @@
 // What Hopper added to a launch: clusters, and kernels that start before the one before has ended.
 
 #include <cstdint>
+#include <type_traits>
 
 #include "math/bits.h"
 
@@ -90,5 +91,10 @@ __device__ __forceinline__ void see_all_but_prior_kernel() {}
 __device__ __forceinline__ void admit_next_kernel() {}
 
 #endif
+
+/// False for a kernel that is never launched on this architecture, and so may be compiled empty.
+template <class Team>
+inline constexpr bool kHasCode =
+    std::is_same_v<Team, LoneBlock> || !std::is_base_of_v<LoneBlock, Team>;
 
 }  // namespace logitkit::cuda

@@ -62,19 +62,25 @@ struct Octet {
     }
   }
 
+  /// Each half is all ones if the word's element there is at least `least`.
+  [[nodiscard]] __device__ __forceinline__ std::uint32_t halves_from(int word, float least) const
+    requires kPacked
+  {
+    // Rounding up changes no comparison with a value of the type.
+    if constexpr (kHalf) {
+      return __hge2_mask(pair(word), __half2half2(__float2half_ru(least)));
+    } else {
+      return __hge2_mask(pair(word), __bfloat162bfloat162(__float2bfloat16_ru(least)));
+    }
+  }
+
   /// Bit i is set where element i is at least `least`.
   [[nodiscard]] __device__ __forceinline__ unsigned bits_from(float least) const {
     unsigned bits = 0;
     if constexpr (kPacked) {
-      Pair bound;  // Rounding up changes no comparison with a value of the type.
-      if constexpr (kHalf) {
-        bound = __half2half2(__float2half_ru(least));
-      } else {
-        bound = __bfloat162bfloat162(__float2bfloat16_ru(least));
-      }
 #pragma unroll
       for (int word = 0; word < kWords; ++word) {
-        bits |= __hge2_mask(pair(word), bound) & 0x00020001U << (2 * word);
+        bits |= halves_from(word, least) & 0x00020001U << (2 * word);
       }
       return (bits | bits >> 16) & 0xFFU;
     } else {
@@ -108,6 +114,19 @@ struct Octet {
         words[word] = (words[word] & ~hidden) | (kMinusInfinity & hidden);
       } else {
         words[word] = (bits >> word & 1U) != 0 ? kMinusInfinity : words[word];
+      }
+    }
+  }
+
+  /// Turns the elements under `least` into -inf.
+  __device__ __forceinline__ void hide_under(float least) {
+#pragma unroll
+    for (int word = 0; word < kWords; ++word) {
+      if constexpr (kPacked) {
+        const std::uint32_t kept = halves_from(word, least);
+        words[word] = (words[word] & kept) | (kMinusInfinity & ~kept);
+      } else {
+        words[word] = (*this)[word] >= least ? words[word] : kMinusInfinity;
       }
     }
   }

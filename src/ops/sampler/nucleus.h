@@ -12,10 +12,6 @@ struct Kept {
   Mass mass;
 };
 
-/// A row is peaked if its weights, the first token's being 1, add up to less. It decides only
-/// speed.
-inline constexpr float kPeakedWeight = 8;
-
 /// Stages 9 to 11. `floor` is top-k's, or any higher one that keeps the whole nucleus. Returns the
 /// winner's key.
 ///

@@ -81,6 +81,12 @@ LOGITKIT_RULE bool read_draft(const SurveyCall& call, const void* packed, Place 
   return q >= 0 && is_finite(q);
 }
 
+/// Has the one pass sum the row's weights, unless top-k will leave few to sum.
+LOGITKIT_RULE void ask_for_softmax(Row& row) {
+  Method& filters = row.settings.filters;
+  filters.needs_row_mass = !filters.greedy && filters.top_k == 0;
+}
+
 /// Fits a row that has its settings to the call's goal, which may change its status.
 LOGITKIT_RULE Given adapt(const SurveyCall& call, const void* packed, Place place, Row& row) {
   Given given;
@@ -88,7 +94,7 @@ LOGITKIT_RULE Given adapt(const SurveyCall& call, const void* packed, Place plac
   if (call.goal == Goal::kBeam || call.goal == Goal::kScore) {
     filters = Method::of({.temperature = filters.temperature == 0 ? 1 : filters.temperature});
   }
-  filters.needs_row_mass |= call.needs_softmax() && !filters.greedy && filters.top_k == 0;
+  if (call.needs_softmax()) ask_for_softmax(row);
   if (call.weighs_drafts) row.noise.seed = verifier_seed(row.noise.seed);
   if (call.goal == Goal::kScore) {
     const std::int64_t target = call.targets.outer.unpacked(packed).integer(place.request);

@@ -103,6 +103,7 @@ inline sampling::Kept find_kept(const sampling::Method& filters, float max, RowV
   constexpr float kFirstBand = -7;
   constexpr float kBandWidth = 3;
   constexpr float kLastBand = -25;
+  constexpr float kFlatRowWeight = 8;  // In all, with the first token's as 1.
   const Mass total = weigher.total(survivors);
   const Mass limit = nucleus_limit(total, filters.top_p);
   const auto floor_of = [&](float log_weight) {
@@ -111,7 +112,7 @@ inline sampling::Kept find_kept(const sampling::Method& filters, float max, RowV
   };
   sampling::Kept kept{floor_at(just_above(max)), 0};
   float band = survivors.tiles.size > 0 ? kFirstBand : kLastBand;
-  if (survivors.tiles.size > 0 && total >= mass_of(sampling::kPeakedWeight)) {
+  if (survivors.tiles.size > 0 && total >= mass_of(kFlatRowWeight)) {
     // A flat row's nucleus is long, so all of it but a narrow band is only weighed.
     constexpr float kGuessError = 0.25F;
     const float guess = guess_tail_edge(values, survivors.tiles.size, weigher.weights(),

@@ -29,4 +29,13 @@ __device__ __forceinline__ Key draw_from_shortlist(float max, TopK top_k) {
   return sampling::draw_from_nucleus(candidates, filters, max, top_k.floor);
 }
 
+/// `kInline` is for the shortlist's race, which is the usual one.
+template <class Reader, bool kInline>
+__device__ __forceinline__ Key draw_from_top_k(float max, TopK top_k) {
+  if (is_shortlisted(shared().row.filters().top_k)) {
+    return inline_if<kInline>([=] { return draw_from_shortlist<Reader>(max, top_k); });
+  }
+  return call_out_of_line([max, floor = top_k.floor] { return draw_from_row<Reader>(max, floor); });
+}
+
 }  // namespace logitkit::cuda

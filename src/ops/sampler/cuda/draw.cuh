@@ -21,15 +21,14 @@ __device__ __forceinline__ Key choose_token(Key best) {
     return inline_if<Reader::kIsRoomy>(
         [max] { return draw_from_row<Reader>(max, kLowestFiniteKey); });
   }
-  const TopK top_k = find_top_k<Reader>(filters.top_k, max);
-  if (is_shortlisted(filters.top_k)) return draw_from_shortlist<Reader>(max, top_k);
-  return call_out_of_line([max, floor = top_k.floor] { return draw_from_row<Reader>(max, floor); });
+  return draw_from_top_k<Reader, true>(max, find_top_k<Reader>(filters.top_k, max));
 }
 
 /// One thread calls `write(status, token)`. A nested call's tokens are recorded by a later kernel.
 template <class Reader, class Team, class Call, class Write>
 __device__ __forceinline__ void draw_row(const Call& call, const PackedArguments& packed,
                                          Write write) {
+  if constexpr (!kHasCode<Team>) return;
   const sampling::Place place = call.place_of(Team::index());
   const auto records = [&] { return !Call::kNested && call.records; };
   prefetch_parameter(call);

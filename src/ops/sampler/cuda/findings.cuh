@@ -6,7 +6,6 @@
 
 #include "ops/sampler/cuda/choose.cuh"
 #include "ops/sampler/cuda/kept.cuh"
-#include "ops/sampler/cuda/kernels.h"
 #include "ops/sampler/cuda/sort.cuh"
 
 namespace logitkit::cuda {
@@ -124,56 +123,34 @@ __device__ __noinline__ Key weigh_draft(Softmax softmax) {
   return 0;
 }
 
-__device__ __forceinline__ void write_kept(KeptRow& kept, int listed, Softmax softmax) {
-  if (listed > KeptRow::kMostListed) listed = -1;
-  if (thread_id() < listed) kept.keys[thread_id()] = shared().shortlist[thread_id()];
-  if (thread_id() != kDrawThreads - 1) return;
-  kept.softmax = softmax;
-  kept.listed = listed;
-}
-
-/// The first token's key. It is also left as the whole shortlist.
-template <class Reader>
-__device__ __noinline__ Key list_first(Key best) {
-  const Key first = first_key<Reader>(best);
-  if (thread_id() == 0) shared().shortlist[0] = first;
-  __syncthreads();
-  return first;
-}
-
 /// Stages 7 to 11, as far as the call needs them, given what `Summariser::join` found. It writes
 /// the top tokens, and leaves the key of any token drawn in `winner`.
-template <class Reader, class Team>
-__device__ __forceinline__ Finding survey_row(const sampling::SurveyCall& call, KeptRow* kept_row,
-                                              Key best, Key& winner) {
+template <class Reader>
+__device__ __forceinline__ Finding survey_row(const sampling::SurveyCall& call, Key best,
+                                              Key& winner) {
   const sampling::Method& filters = shared().row.filters();
   const float max = value_of(best);
   TopK top_k;
   KeptList found{{kLowestFiniteKey, mass_of(1)}, 1};
   if (filters.greedy) {
-    found.kept.floor = winner = list_first<Reader>(best);
+    found.kept.floor = winner = call_out_of_line([best] { return list_first<Reader>(best); });
   } else {
     if (filters.top_k > 0) top_k = list_top<Reader>(filters.top_k, max, true);
-    if (call.needs_softmax()) found = find_kept<Reader, Team>(max, top_k);
-    if (Team::rank() != 0) return {};
+    if (call.needs_softmax()) {
+      found = call_out_of_line([=] { return find_kept<Reader, LoneBlock>(max, top_k, [] {}); });
+    }
   }
   const Softmax softmax{Weights::below(max, filters.scale), found.kept.floor,
-                        fmaxf(weight_of(found.kept.mass), 1)};
+                        total_weight(found.kept)};
   Finding finding;
   if (call.goal == sampling::Goal::kScore) finding = score_target(softmax);
-  if (call.goal == sampling::Goal::kKeep) write_kept(*kept_row, found.listed, softmax);
   if (call.wants_processed_top()) write_top<Reader>(found.listed, max, softmax);
   if (call.goal != sampling::Goal::kDraw) return finding;
   if (call.weighs_drafts && !filters.greedy) {
     winner = weigh_draft<Reader>(softmax);
     top_k.floor = softmax.floor;
   }
-  if (winner == 0 && is_shortlisted(filters.top_k)) {
-    winner = inline_if<Reader::kIsRoomy>([=] { return draw_from_shortlist<Reader>(max, top_k); });
-  } else if (winner == 0) {
-    winner =
-        call_out_of_line([max, floor = top_k.floor] { return draw_from_row<Reader>(max, floor); });
-  }
+  if (winner == 0) winner = draw_from_top_k<Reader, Reader::kIsRoomy>(max, top_k);
   finding.token = token_of(winner);
   if (call.needs_softmax()) finding.logprob = softmax.logprob(value_of(winner));
   return finding;

@@ -31,6 +31,7 @@ void sampling::load_kernels(Device device) {
   const cuda::DeviceGuard guard(device);
   cuda::load_draw_kernels(device);
   cuda::load_survey_kernels(device);
+  cuda::load_keep_kernels(device);
   cuda::load_verify_kernel(device);
   cuda::load_beam_kernel(device);
   cuda::load_write_kernels(device);

@@ -5,12 +5,13 @@
 #include <cstddef>
 
 #include "cuda/host_arguments.h"
-#include "ops/sampler/survey.h"
+#include "ops/sampler/write.h"
 
 namespace logitkit::cuda {
 
 void load_draw_kernels(Device device);
 void load_survey_kernels(Device device);
+void load_keep_kernels(Device device);
 void load_verify_kernel(Device device);
 void load_beam_kernel(Device device);
 void load_write_kernels(Device device);
@@ -21,18 +22,29 @@ void pack(HostArguments& arguments, sampling::NestedCall& call);
 void pack(HostArguments& arguments, sampling::SurveyCall& call);
 void pack(HostArguments& arguments, const sampling::Table& table, sampling::Nesting& nesting);
 
-/// What a survey for `Goal::kKeep` leaves of a row, in a temporary.
-struct alignas(16) KeptRow {
-  static constexpr int kMostListed = 256;
-
+/// What the filters keep of a row.
+struct KeptRow {
   Softmax softmax;
   Status status;
-  int listed;             ///< -1 unless `keys` has every token that is kept.
-  Key keys[kMostListed];  ///< Some may be under the softmax's floor.
+  int listed;     ///< How many keys it has; -1 unless they include all that are kept.
+  bool is_blank;  ///< Whether every token has been dropped from its output.
 };
 
-/// `call` is packed.
+/// In a temporary.
+struct KeptRows {
+  KeptRow* rows = nullptr;
+  Key* keys = nullptr;  ///< Some may be under their row's floor.
+  int most_keys = 0;    ///< Of one row.
+
+  [[nodiscard]] LOGITKIT_RULE Key* keys_of(std::int64_t row) const {
+    return keys + row * most_keys;
+  }
+};
+
+// The calls are packed.
 void launch_survey(const Context& context, const sampling::SurveyCall& call,
-                   const PackedArguments& packed, KeptRow* kept = nullptr);
+                   const PackedArguments& packed);
+void launch_keep(const Context& context, const sampling::WriteCall& call,
+                 const PackedArguments& packed, KeptRows kept);
 
 }  // namespace logitkit::cuda

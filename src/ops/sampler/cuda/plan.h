@@ -37,14 +37,11 @@ constexpr int write_blocks_for(std::int64_t rows, int tiles, int multiprocessors
   constexpr int kAmpleTilesPerBlock = 128;
   constexpr int kFew = 4;
   const std::int64_t most = (tiles + kLeastTilesPerBlock - 1) / kLeastTilesPerBlock;
-  if (after_survey) {
-    const int running = rows * kFew <= multiprocessors ? multiprocessors : 2 * multiprocessors;
-    return static_cast<int>(std::clamp<std::int64_t>(running / rows, 1, most));
-  }
-  const int running = 2 * multiprocessors;
-  const auto least = std::min<std::int64_t>(
+  const bool leaves_room = after_survey && rows * kFew <= multiprocessors;
+  const int running = leaves_room ? multiprocessors : 2 * multiprocessors;
+  const auto few = std::min<std::int64_t>(
       {(tiles + kAmpleTilesPerBlock - 1) / kAmpleTilesPerBlock, kFew, INT32_MAX / rows});
-  return static_cast<int>(std::clamp<std::int64_t>(running / rows, least, most));
+  return static_cast<int>(std::clamp<std::int64_t>(running / rows, after_survey ? 1 : few, most));
 }
 
 }  // namespace logitkit::cuda

@@ -5,6 +5,7 @@
 
 #include "cuda/cluster.cuh"
 #include "ops/sampler/cuda/drafts.cuh"
+#include "ops/sampler/cuda/row_values.cuh"
 #include "ops/sampler/cuda/slots.cuh"
 
 namespace logitkit::cuda {
@@ -30,6 +31,17 @@ __device__ __forceinline__ void prefetch_slot(const Call& call, const void* pack
   }
   if (rank == 2) {
     prefetch_span(slot.entries, lesser(kCachedEntries, call.vocab_size) * sizeof(Entry));
+  }
+}
+
+/// A full grid cannot start early, so a block asks for its logits while it reads its arguments.
+template <class Reader>
+__device__ __forceinline__ void prefetch_first_tiles(const sampling::NestedCall& call,
+                                                     unsigned row) {
+  if (lane_id() == 0 && !call.inputs[sampling::kLogitRows].present() &&
+      !call.logit_nesting.addresses.present()) {
+    prefetch_tiles(call.logit_nesting.line(call.logits, row, nullptr), call.vocab_size,
+                   warp_id() * Reader::kBatch, Reader::kBatch);
   }
 }
 

@@ -17,6 +17,7 @@ struct PlainReader {
   using Group = Octet<T>;
   static constexpr bool kIsRoomy = kRoomy;
   static constexpr bool kIsNested = false;
+  static constexpr bool kKeeps = false;
   static constexpr bool kSurveys = false;
   /// How many tiles a warp loads before it uses the first: 64 bytes a thread.
   static constexpr int kBatch = 8 / sizeof(T);
@@ -51,6 +52,7 @@ struct TransformingReader {
   using Group = Octet<float>;
   static constexpr bool kIsRoomy = kRoomy;
   static constexpr bool kIsNested = false;
+  static constexpr bool kKeeps = false;
   static constexpr bool kSurveys = false;
   static constexpr int kBatch = kRoomy ? 4 : 2;
   static constexpr int kOpenBatch = kBatch;
@@ -154,15 +156,27 @@ struct TransformingReader {
   }
 };
 
+/// A reader for a pass that has little else in registers.
+template <class Reader>
+struct Unburdened : Reader {
+  static constexpr int kOpenBatch = Reader::kBatch;
+};
+
 /// A reader in a kernel for nested calls, whose rows may have drafts.
 template <class Reader>
 struct Nested : Reader {
   static constexpr bool kIsNested = true;
 };
 
-/// One in a kernel that keeps the block's `survey`.
+/// One in a kernel that finds what the filters keep, for which several blocks may finish a row.
 template <class Reader>
-struct Surveying : Nested<Reader> {
+struct Keeping : Nested<Reader> {
+  static constexpr bool kKeeps = true;
+};
+
+/// One in a kernel that also has all of the block's `survey`.
+template <class Reader>
+struct Surveying : Keeping<Reader> {
   static constexpr bool kSurveys = true;
 };
 

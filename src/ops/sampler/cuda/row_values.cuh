@@ -118,6 +118,13 @@ struct TileLoads {
     load_logits(shared().row.logits, shared().row.vocab_size, first_of);
     load_hiding(first_of);
   }
+
+  /// Loads and transforms tiles that have been summarised.
+  template <class FirstOf>
+  __device__ __forceinline__ void open(FirstOf first_of) {
+    load(first_of);
+    transform(first_of);
+  }
 };
 
 /// A lane's two entries of a chunk; past the last entry the value is -inf. With a nested reader,

@@ -73,7 +73,6 @@ struct Adjustments {
 struct SurveyState {
   sampling::Extra extra;
   bool races_residual;  ///< Whether a draft has been rejected.
-  bool shares_search;   ///< Whether all the team's blocks look for the end of the nucleus.
   sampling::Given given;
   sampling::TopList top;
   Softmax raw;

@@ -2,7 +2,7 @@
 
 // Finds where the nucleus ends among the keys of the shortlist, which are in no order.
 
-#include <cub/block/block_scan.cuh>
+#include <cub/warp/warp_scan.cuh>
 
 #include "ops/sampler/cuda/select.cuh"
 #include "ops/sampler/nucleus.h"
@@ -10,22 +10,6 @@
 namespace logitkit::cuda {
 
 using sampling::Kept;
-
-template <class T>
-struct Prefix {
-  T before;  ///< Of the threads before this one.
-  T total;
-};
-
-/// It uses the queue's memory, so a barrier must come before and after.
-template <class T>
-__device__ __forceinline__ Prefix<T> sum_prefix(T own) {
-  using Scan = cub::BlockScan<T, kDrawThreads, cub::BLOCK_SCAN_WARP_SCANS>;
-  Prefix<T> prefix;
-  Scan(*reinterpret_cast<typename Scan::TempStorage*>(shared().finalist_masses))
-      .ExclusiveSum(own, prefix.before, prefix.total);
-  return prefix;
-}
 
 /// Extends `above` by those of the shortlist's `count` keys, which come next, that are from `floor`
 /// up and have less mass than `limit` before them. A `limit` of 0 stands for top-p's among the keys
@@ -81,6 +65,11 @@ class ShortlistCut {
     return {lesser(above_.floor, ~block_all_reduce(kept ? ~own : 0, Max{})), above_.mass + mass};
   }
 
+  struct MassBin {
+    int index;    ///< -1 if the histogram holds too little.
+    Mass before;  ///< All of it, in that case.
+  };
+
   /// A histogram of masses, with a bin to a thread. Shared memory adds only words atomically, so a
   /// mass goes in as two halves, each with room for a full shortlist's carries.
   struct MassBins {
@@ -94,19 +83,27 @@ class ShortlistCut {
                 static_cast<std::uint32_t>(mass) & ((1U << kLowBits) - 1));
     }
 
-    /// Waits for all additions, and empties this thread's bin.
-    static __device__ __forceinline__ Mass take() {
+    /// The bin in which the running mass reaches `wanted`. Leaves the histogram zeroed.
+    static __device__ __forceinline__ MassBin find(Mass wanted) {
       __syncthreads();
-      std::uint32_t* const own = shared().histogram + thread_id();
-      const Mass mass = (Mass{own[0]} << kLowBits) + own[kDrawThreads];
-      own[0] = own[kDrawThreads] = 0;
-      return mass;
+      std::uint32_t* const halves = shared().histogram + thread_id();
+      const Mass own = (Mass{halves[0]} << kLowBits) + halves[kDrawThreads];
+      halves[0] = halves[kDrawThreads] = 0;
+      Mass* const warp_totals = shared().finalist_masses;
+      const Mass warp_total = warp_reduce(own, Sum{});
+      if (lane_id() == 0) warp_totals[warp_id()] = warp_total;
+      __syncthreads();
+      const Mass before = warp_reduce(lane_id() < warp_id() ? warp_totals[lane_id()] : 0, Sum{});
+      MassBin found{.index = -1, .before = before + warp_total};
+      bool speaks = thread_id() == kDrawThreads - 1 && found.before < wanted;
+      if (before < wanted && before + warp_total >= wanted) {
+        __shared__ cub::WarpScan<Mass>::TempStorage storage;
+        cub::WarpScan<Mass>(storage).ExclusiveScan(own, found.before, before, Sum{});
+        found.index = thread_id();
+        speaks = found.before < wanted && found.before + own >= wanted;
+      }
+      return broadcast(speaks, found);
     }
-  };
-
-  struct MassBin {
-    Key index;
-    Mass before;
   };
 
   /// Each round spreads the undecided keys over the bins, and leaves only those of the bin in which
@@ -142,18 +139,11 @@ class ShortlistCut {
       for (int item = 0; item < kEach; ++item) {
         if (keys[item] != 0) MassBins::add((high - keys[item]) >> shift, masses[item]);
       }
-      const Mass own = MassBins::take();
-      const Prefix<Mass> prefix = sum_prefix(own);
-      if (kept.mass + prefix.total < limit) {
-        __syncthreads();
-        return {low, kept.mass + prefix.total};
-      }
-      const Mass before = kept.mass + prefix.before;
-      const MassBin bin =
-          broadcast(before < limit && before + own >= limit, MassBin{threadIdx.x, before});
-      kept.mass = bin.before;
+      const MassBin bin = MassBins::find(limit - kept.mass);
+      kept.mass += bin.before;
+      if (bin.index < 0) return {low, kept.mass};
 #pragma unroll
-      for (Key& key : keys) key = (high - key) >> shift == bin.index ? key : 0;
+      for (Key& key : keys) key = (high - key) >> shift == static_cast<Key>(bin.index) ? key : 0;
     }
     return kept;
   }

@@ -129,8 +129,7 @@ __device__ __forceinline__ void open_tiles_while(int count, Visit visit) {
     for (int item = 0; item < Reader::kOpenBatch; ++item) {
       batch.firsts[item] = first_at(place + item);
     }
-    batch.loads.load(batch.first_of());
-    batch.loads.transform(batch.first_of());
+    batch.loads.open(batch.first_of());
     if (!visit(batch)) return;
   }
 }
@@ -169,14 +168,28 @@ class KeyCollector {
   /// How many were added; over the capacity if some found no room. It is a barrier.
   static __device__ __forceinline__ int finish() { return take_count(shared().counter); }
 
-  /// Like `finish`, but a barrier must follow before a thread reads beyond its share.
-  template <class Reader>
+  /// Like `finish`, but a barrier must follow before a thread reads beyond its share. A thread
+  /// loads `kInFlight` values at a time.
+  template <class Reader, int kInFlight = 1>
   [[nodiscard]] __device__ __forceinline__ int finish_hits() const {
     const int count = finish();
-    for_each_index(lesser(count, capacity_), [&](int index) {
-      const Key key = to_[index];
-      if (key >> 32 == 0) to_[index] = key_of(Reader::value(token_of(key)), token_of(key));
-    });
+    const int end = lesser(count, capacity_);
+#pragma unroll 1
+    for (int first = thread_id(); first < end; first += kInFlight * kDrawThreads) {
+      Key keys[kInFlight];
+      float values[kInFlight];
+#pragma unroll
+      for (int item = 0; item < kInFlight; ++item) {
+        const int index = first + item * kDrawThreads;
+        keys[item] = index < end ? to_[index] : kLowestFiniteKey;
+        values[item] = keys[item] >> 32 == 0 ? Reader::value(token_of(keys[item])) : 0;
+      }
+#pragma unroll
+      for (int item = 0; item < kInFlight; ++item) {
+        if (keys[item] >> 32 != 0) continue;
+        to_[first + item * kDrawThreads] = key_of(values[item], token_of(keys[item]));
+      }
+    }
     return count;
   }
 

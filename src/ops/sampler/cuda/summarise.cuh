@@ -82,10 +82,10 @@ class Summariser {
   static constexpr float kSumUnit =
       0x1p23F;  // A tile's 256 weights then fit a word, for redux.sync.
 
-  /// In a survey another block may be reading this one's own share.
+  /// Another block that finishes may be reading this one's own share.
   template <class T>
   static __device__ __forceinline__ void keep(T& variable, T value, int owner) {
-    if (!Reader::kSurveys || owner != Team::rank()) variable = value;
+    if (!Reader::kKeeps || owner != Team::rank()) variable = value;
   }
 
   /// Copies in the other blocks' shares. Returns this thread's part of the greatest key, for which

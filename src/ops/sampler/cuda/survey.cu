@@ -1,9 +1,10 @@
-// Surveys rows on the GPU, for logprobs, speculation, beams and the filters' outcome. It is the
+// Surveys rows on the GPU, for logprobs, speculation and beams. It is the
 // draw's algorithm with more to find, kept apart so that a plain draw pays for none of that.
 
 #include "ops/sampler/backend.h"
 #include "ops/sampler/cuda/draw.cuh"
 #include "ops/sampler/cuda/findings.cuh"
+#include "ops/sampler/cuda/kernels.h"
 #include "ops/sampler/cuda/prologue.cuh"
 #include "ops/sampler/cuda/record.cuh"
 #include "ops/sampler/cuda/row_kernels.cuh"
@@ -20,8 +21,8 @@ __device__ __noinline__ void call_bound_tile_times() { bound_tile_times(); }
 
 /// `lister` is the rank of the block that writes any raw top tokens.
 template <class Reader, class Team>
-__device__ __forceinline__ Finding survey_summaries(const SurveyCall& call, KeptRow* kept,
-                                                    int lister, Key best, Key& winner) {
+__device__ __forceinline__ Finding survey_summaries(const SurveyCall& call, int lister, Key best,
+                                                    Key& winner) {
   Finding finding;
   finding.status = sampling::status_from_max(value_of(best));
   if (finding.status != Status::kOk) return finding;
@@ -33,7 +34,7 @@ __device__ __forceinline__ Finding survey_summaries(const SurveyCall& call, Kept
     if (thread_id() == kDrawThreads - 1) shared().survey.raw = raw;
     if (races_over_row()) call_bound_tile_times();
   }
-  return survey_row<Reader, Team>(call, kept + Team::index(), best, winner);
+  return survey_row<Reader>(call, best, winner);
 }
 
 __device__ __forceinline__ bool records_at_once(const SurveyCall& call) {
@@ -42,8 +43,8 @@ __device__ __forceinline__ bool records_at_once(const SurveyCall& call) {
 
 /// Writes all of a row that is left to write.
 template <class Reader>
-__device__ __forceinline__ void finish_survey(const SurveyCall& call, unsigned row, KeptRow* kept,
-                                              Finding finding, Key winner) {
+__device__ __forceinline__ void finish_survey(const SurveyCall& call, unsigned row, Finding finding,
+                                              Key winner) {
   if (finding.status != Status::kOk) {
     for_each_index(call.top_count, [](int item) { shared().survey.top.pad(item); });
   } else if (records_at_once(call)) {
@@ -54,19 +55,14 @@ __device__ __forceinline__ void finish_survey(const SurveyCall& call, unsigned r
     finding.logprob = shared().survey.raw.logprob(Reader::raw_value(finding.token));
   }
   sampling::write_finding(call, call.place_of(row), finding);
-  if (call.goal == Goal::kKeep) kept[row].status = finding.status;
 }
 
 template <class Reader, class Team>
 __global__ void __launch_bounds__(kDrawThreads, kBlocksPerMultiprocessor<Team>)
     survey_kernel(const __grid_constant__ SurveyCall call,
-                  const __grid_constant__ PackedArguments packed, KeptRow* kept) {
-  // A full grid cannot start early, so it asks for its logits while it reads its arguments.
-  if (!Reader::kIsRoomy && lane_id() == 0 && !call.inputs[sampling::kLogitRows].present() &&
-      !call.logit_nesting.addresses.present()) {
-    prefetch_tiles(call.logit_nesting.line(call.logits, Team::index(), nullptr), call.vocab_size,
-                   warp_id() * Reader::kBatch, Reader::kBatch);
-  }
+                  const __grid_constant__ PackedArguments packed) {
+  if constexpr (!kHasCode<Team>) return;
+  if (!Reader::kIsRoomy) prefetch_first_tiles<Reader>(call, Team::index());
   prefetch_parameter(call);
   const sampling::Place place = call.place_of(Team::index());
   const bool records = records_at_once(call);
@@ -82,9 +78,6 @@ __global__ void __launch_bounds__(kDrawThreads, kBlocksPerMultiprocessor<Team>)
 
   const auto adapt = [&](sampling::Row& row) {
     shared().survey.given = sampling::adapt(call, packed.data(), place, row);
-    shared().survey.shares_search = Team::size() > 1 && row.filters().needs_row_mass &&
-                                    row.filters().top_p < 1 && call.needs_softmax() &&
-                                    call.extra() == Extra::kNone;
   };
   const bool bad = read_row(call, packed.data(), place, records, adapt);
   Summariser<Reader, Team> summariser(sampling::RowReader(call, packed.data(), place).logits(),
@@ -104,14 +97,13 @@ __global__ void __launch_bounds__(kDrawThreads, kBlocksPerMultiprocessor<Team>)
     // In a cluster, the second block finds the raw top tokens while the first draws.
     const int lister =
         Team::size() > 1 && call.extra() == Extra::kRaw && call.top_count > 0 ? 1 : 0;
-    const int finishers = shared().survey.shares_search ? Team::size() : lister + 1;
-    if (!summariser.meet(finishers)) return;
+    if (!summariser.meet(lister + 1)) return;
     if (records) prefetch_for_record();
     const Key best = summariser.join();
-    if (finishers > 1) Team::wait();
-    finding = survey_summaries<Reader, Team>(call, kept, lister, best, winner);
+    if (lister > 0) Team::wait();
+    finding = survey_summaries<Reader, Team>(call, lister, best, winner);
   }
-  if (Team::rank() == 0) finish_survey<Reader>(call, Team::index(), kept, finding, winner);
+  if (Team::rank() == 0) finish_survey<Reader>(call, Team::index(), finding, winner);
 }
 
 struct SurveyFamily {
@@ -125,7 +117,7 @@ struct SurveyFamily {
 template <class Reader, class Team>
 __global__ void __launch_bounds__(kDrawThreads, kBlocksPerMultiprocessor<Team>)
     draw_positions_kernel(const __grid_constant__ SurveyCall call,
-                          const __grid_constant__ PackedArguments packed, KeptRow* /*kept*/) {
+                          const __grid_constant__ PackedArguments packed) {
   draw_row<Reader, Team>(call, packed, [&](Status status, int token) {
     const sampling::Place place = call.place_of(Team::index());
     call.tokens.line(place.request)
@@ -154,11 +146,11 @@ void load_survey_kernels(Device device) {
 }
 
 void launch_survey(const Context& context, const sampling::SurveyCall& call,
-                   const PackedArguments& packed, KeptRow* kept) {
+                   const PackedArguments& packed) {
   if (call.verifies && !call.weighs_drafts && !call.wants_logprobs()) {
-    RowKernels<PositionsFamily>::launch(context, call, packed, kept);
+    RowKernels<PositionsFamily>::launch(context, call, packed);
   } else {
-    RowKernels<SurveyFamily>::launch(context, call, packed, kept);
+    RowKernels<SurveyFamily>::launch(context, call, packed);
   }
 }
 

@@ -89,8 +89,7 @@ template <class Reader>
 __device__ __forceinline__ int first_token(float max, int tile) {
   const auto first_of = [&](int) { return first_token_of_lane(tile); };
   TileLoads<Reader, 1> loads;
-  loads.load(first_of);
-  loads.transform(first_of);
+  loads.open(first_of);
   const unsigned hits = loads.bits_from([&](int) { return max; });
   // Negated, so that the greatest is the first. Every warp has the tile's answer by itself.
   int best =

@@ -8,6 +8,7 @@
 #include "cuda/temporary.h"
 #include "cuda/tile_store.cuh"
 #include "ops/sampler/backend.h"
+#include "ops/sampler/cuda/fill.cuh"
 #include "ops/sampler/cuda/kernels.h"
 #include "ops/sampler/cuda/prologue.cuh"
 #include "ops/sampler/cuda/row_values.cuh"
@@ -22,9 +23,7 @@ struct Output {
   sampling::Line line;
   sampling::Divider divider;  ///< By the temperature or, for probabilities, by the total weight.
   float largest;
-  Softmax softmax;
-  Status status;  ///< The survey's.
-  int listed;     ///< As in `KeptRow`.
+  KeptRow kept;
   static constexpr int kMostHeld = 3072;
   Adjusted held[kMostHeld];
   TileStage stages[kDrawWarps];
@@ -40,7 +39,7 @@ template <int kCount>
 __device__ __forceinline__ void finish(bool to_probs, float (&values)[kCount]) {
   const sampling::Divider divider = output().divider;
   if (to_probs) {
-    const Weights weights = output().softmax.weights;
+    const Weights weights = output().kept.softmax.weights;
 #pragma unroll
     for (float& x : values) x = weights.weight(x) * divider.factor;
     return;
@@ -70,30 +69,6 @@ __device__ __forceinline__ void write_one(const sampling::Line& line, std::int64
   with_type(line, [&]<class T>(T* row) { row[token * line.stride] = narrow<T>(x); });
 }
 
-/// Drops the tokens from `begin` to `end`. The `count` threads numbered `index` share that.
-__device__ __noinline__ void fill(bool to_probs, std::int64_t begin, std::int64_t end, int index,
-                                  int count) {
-  const sampling::Line line = output().line;
-  with_type(line, [&]<class T>(T* row) {
-    constexpr int kPerVector = sizeof(uint4) / sizeof(T);
-    const T nothing = narrow<T>(to_probs ? 0 : -kInfinity);
-    std::int64_t done = begin;
-    if (aligned_prefix(row + begin * line.stride, line.stride, kGroupSize) > 0) {
-      const std::uint32_t word = to_probs ? 0 : Octet<T>::kMinusInfinity;
-      const std::int64_t vectors = (end - begin) / kPerVector;
-#pragma unroll 4
-      for (std::int64_t vector = index; vector < vectors; vector += count) {
-        reinterpret_cast<uint4*>(row + begin)[vector] = {word, word, word, word};
-      }
-      done += vectors * kPerVector;
-    }
-#pragma unroll 1
-    for (std::int64_t token = done + index; token < end; token += count) {
-      row[token * line.stride] = nothing;
-    }
-  });
-}
-
 /// How a row is shared: `blocks` spans of `tiles` each, a multiple of a batch.
 struct Spans {
   int blocks;
@@ -116,8 +91,8 @@ __device__ __forceinline__ void finish_entries(const WriteCall& call, int chunk,
 #pragma unroll
     for (int item = 0; item < kChunkSize / kWarpSize; ++item) {
       const Adjusted adjusted = values.items[item];
-      const bool dropped =
-          call.is_filtered() && key_of(adjusted.value, adjusted.token) < output().softmax.floor;
+      const bool dropped = call.is_filtered() &&
+                           key_of(adjusted.value, adjusted.token) < output().kept.softmax.floor;
       float result[] = {dropped ? -kInfinity : adjusted.value};
       finish(call.writes_probs, result);
       visit(chunk * kChunkSize + item * kWarpSize + lane_id(), Adjusted{result[0], adjusted.token});
@@ -148,7 +123,8 @@ __device__ __forceinline__ void write_batch(T* row_out, bool filters, bool to_pr
   loads.load_hiding(first_of, spares);
   loads.transform(first_of);
   if (filters || row.mask.data != nullptr) {
-    const unsigned kept = filters ? loads.bits_kept(Floor(output().softmax.floor), first_of) : ~0U;
+    const unsigned kept =
+        filters ? loads.bits_kept(Floor(output().kept.softmax.floor), first_of) : ~0U;
 #pragma unroll
     for (int item = 0; item < kBatch; ++item) {
       loads.groups[item].hide(loads.hidden(item) | ~kept >> (item * kGroupSize));
@@ -180,7 +156,8 @@ __device__ __noinline__ void write_ragged_batch(T* row_out, bool filters, bool t
 }
 
 /// Writes the tokens from `begin` to `end`, whose logits the output may be. A short list of entries
-/// is evaluated first, and held. A long one comes last, so the tiles must spare its logits.
+/// is evaluated first, and held. A long one comes last, so the tiles must spare its logits. It goes
+/// backward, since the cache holds the end of a row that has just been read.
 template <class Reader, bool kProbs, class T>
 __device__ __forceinline__ void write_stretches(T* row_out, bool filters, int begin, int end,
                                                 int held_count, bool spares) {
@@ -188,7 +165,8 @@ __device__ __forceinline__ void write_stretches(T* row_out, bool filters, int be
   constexpr int kStretch = kDrawWarps * kBatchTokens;
   const bool is_aligned = !spares && aligned_prefix(row_out, output().line.stride, kGroupSize) > 0;
 #pragma unroll 1
-  for (int stretch = begin; stretch < end; stretch += kStretch) {
+  for (int stretch = begin + (end - begin - 1) / kStretch * kStretch; stretch >= begin;
+       stretch -= kStretch) {
     const int first = stretch + warp_id() * kBatchTokens;
     if (first < end) {
       if (is_aligned && (first + kBatchTokens <= end || end % kTileSize == 0)) {
@@ -239,29 +217,37 @@ __device__ __forceinline__ void write_span(const WriteCall& call, int begin, int
   write_entries<Reader>(call, warp_id(), kDrawWarps, begin, end);
 }
 
-/// Writes the listed tokens from `begin` to `end`, which are all that the filters keep there.
-__device__ __forceinline__ void write_listed(const WriteCall& call, Key key, int begin, int end) {
-  const int token = token_of(key);
-  if (thread_id() >= output().listed || key < output().softmax.floor || token < begin ||
-      token >= end) {
-    return;
+/// Writes a row whose `keys` include all that the filters keep, from token `begin` to `end`. `key`
+/// is this thread's first.
+__device__ __forceinline__ void write_listed(const WriteCall& call, const Key* keys, Key key,
+                                             int begin, int end) {
+  if (!output().kept.is_blank) {
+    fill(output().line, call.writes_probs, begin, end, thread_id(), kDrawThreads);
+    __syncthreads();
   }
-  float result[] = {value_of(key)};
-  finish(call.writes_probs, result);
-  write_one(output().line, token, result[0]);
+#pragma unroll 1
+  for (int index = thread_id(); index < output().kept.listed; index += kDrawThreads) {
+    if (index >= kDrawThreads) key = keys[index];
+    if (key < output().kept.softmax.floor || !TokenRange{begin, end}.contains(token_of(key))) {
+      continue;
+    }
+    float result[] = {value_of(key)};
+    finish(call.writes_probs, result);
+    write_one(output().line, token_of(key), result[0]);
+  }
 }
 
-/// Waits for the survey, and completes the block's `output`. Returns this thread's key of the list.
-__device__ __forceinline__ Key read_kept(const WriteCall& call, const KeptRow& kept) {
+/// Waits for what the filters keep, and completes the block's `output`. Returns this thread's first
+/// key.
+__device__ __forceinline__ Key read_kept(const WriteCall& call, KeptRows kept, std::int64_t row) {
   wait_for_prior_kernel();
   admit_next_kernel();
   // Reading past the list's end spares a wait for its length.
-  const Key key = thread_id() < KeptRow::kMostListed ? kept.keys[thread_id()] : 0;
+  const Key key = thread_id() < kept.most_keys ? kept.keys_of(row)[thread_id()] : 0;
   if (thread_id() == kDrawThreads - 1) {
-    output().softmax = kept.softmax;
-    output().status = kept.status;
-    output().listed = kept.listed;
-    if (call.writes_probs) output().divider.factor = 1 / output().softmax.total;
+    const KeptRow& own = kept.rows[row];  // Copied whole, it would go a byte at a time.
+    output().kept = {own.softmax, own.status, own.listed, own.is_blank};
+    if (call.writes_probs) output().divider.factor = 1 / output().kept.softmax.total;
   }
   __syncthreads();
   return key;
@@ -274,24 +260,14 @@ __device__ __forceinline__ void fill_rest(const WriteCall& call, Status status, 
   const bool fills =
       is_ok ? call.width > call.vocab_size : call.fills(status) && output().line.data != nullptr;
   if (!fills) return;
-  fill(call.writes_probs, is_ok ? call.vocab_size : 0, call.width,
+  fill(output().line, call.writes_probs, is_ok ? call.vocab_size : 0, call.width,
        rank * kDrawThreads + thread_id(), blocks * kDrawThreads);
-}
-
-/// A row that will keep few tokens can be emptied while the survey still runs. Top-p only may, so
-/// that is worth a try only in a batch small enough for the two kernels to run side by side.
-__device__ __forceinline__ bool can_blank_early(Spans spans) {
-  const sampling::Method& filters = shared().row.filters();
-  const bool is_sure =
-      filters.greedy || (filters.top_k > 0 && filters.top_k < KeptRow::kMostListed);
-  return output().line.data != shared().row.logits.data &&
-         (is_sure || (filters.top_p < 1 && spans.blocks > 2));
 }
 
 template <class Reader>
 __global__ void __launch_bounds__(kDrawThreads, 2)
     write_kernel(const __grid_constant__ WriteCall call,
-                 const __grid_constant__ PackedArguments packed, const KeptRow* kept, Spans spans) {
+                 const __grid_constant__ PackedArguments packed, KeptRows kept, Spans spans) {
   prefetch_parameter(call);
   const sampling::Place place = call.place_of(blockIdx.x / spans.blocks);
   const auto rank = static_cast<int>(blockIdx.x % spans.blocks);
@@ -318,22 +294,17 @@ __global__ void __launch_bounds__(kDrawThreads, 2)
                    kDrawWarps * Reader::kBatch);
   }
   Status status = settle_row<WriteCall>(bad);
-  Key listed_key = 0;
-  bool is_blank = false;
+  Key first_key = 0;
   if (call.is_filtered()) {
-    is_blank = status == Status::kOk && can_blank_early(spans);
-    if (is_blank) fill(call.writes_probs, begin, end, thread_id(), kDrawThreads);
-    listed_key = read_kept(call, kept[place.row]);
-    if (status == Status::kOk) status = output().status;
+    first_key = read_kept(call, kept, place.row);
+    if (status == Status::kOk) status = output().kept.status;
   }
   if (rank == 0 && thread_id() == 0) {
     call.status.line(place.request).write(place.position, static_cast<int>(status));
   }
   const bool is_ok = status == Status::kOk;
-  if (is_ok && call.is_filtered() && output().listed >= 0) {
-    if (!is_blank) fill(call.writes_probs, begin, end, thread_id(), kDrawThreads);
-    __syncthreads();
-    write_listed(call, listed_key, begin, end);
+  if (is_ok && call.is_filtered() && output().kept.listed >= 0) {
+    write_listed(call, kept.keys_of(place.row), first_key, begin, end);
   } else if (is_ok && call.needs_only_entries(shared().row, output().line)) {
     write_entries<Reader>(call, warp_id() * spans.blocks + rank, spans.blocks * kDrawWarps, 0,
                           call.vocab_size);
@@ -370,11 +341,13 @@ void logitkit::sampling::run_on_cuda(const Context& context, const WriteCall& ca
   cuda::pack(arguments, call.out, packed_call.out_nesting);
   const cuda::PackedArguments packed = arguments.send();
   std::optional<cuda::Temporary> memory;
-  cuda::KeptRow* kept = nullptr;
+  cuda::KeptRows kept{.most_keys = lesser(call.vocab_size, cuda::kShortlistSize)};
   if (call.is_filtered()) {
-    kept = reinterpret_cast<cuda::KeptRow*>(
-        memory.emplace(context, sizeof(cuda::KeptRow) * call.rows).data());
-    cuda::launch_survey(context, packed_call.survey(), packed, kept);
+    const std::size_t row_bytes = sizeof(cuda::KeptRow) + sizeof(Key) * kept.most_keys;
+    kept.rows =
+        reinterpret_cast<cuda::KeptRow*>(memory.emplace(context, row_bytes * call.rows).data());
+    kept.keys = reinterpret_cast<Key*>(kept.rows + call.rows);
+    cuda::launch_keep(context, packed_call, packed, kept);
   }
   const bool may_be_in_place =
       call.out.first.data == call.logits.first.data || call.out_nesting.addresses.present();
