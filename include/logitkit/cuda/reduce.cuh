@@ -3,6 +3,7 @@
 // Warp and block reductions for device code. Every thread of the warp or block makes the call, and
 // the block is one-dimensional with a multiple of 32 threads.
 
+#include <cstddef>
 #include <cstdint>
 #include <type_traits>
 
@@ -63,11 +64,24 @@ __device__ __forceinline__ T warp_reduce(T value, Op op) {
   }
 }
 
+namespace detail {
+
+/// Room for a value a warp. All of a kernel's reductions of small types share one.
+template <std::size_t kBytes>
+__device__ __forceinline__ void* partials_storage() {
+  __shared__ uint4 storage[kWarpSize * kBytes / sizeof(uint4)];
+  return storage;
+}
+
+}  // namespace detail
+
 /// Combines one value a thread. Every thread gets the result. It is also a barrier, and may be
 /// called back to back or in a loop.
 template <class T, class Op>
 __device__ __forceinline__ T block_all_reduce(T value, Op op) {
-  __shared__ T partials[kWarpSize];
+  static_assert(alignof(T) <= alignof(uint4));
+  auto* const partials =
+      static_cast<T*>(detail::partials_storage<(sizeof(T) < 8 ? 8 : sizeof(T))>());
   const unsigned lane = threadIdx.x % kWarpSize;
   const unsigned warps = blockDim.x / kWarpSize;
   value = warp_reduce(value, op);

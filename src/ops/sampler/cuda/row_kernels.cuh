@@ -2,6 +2,7 @@
 
 // Picks, loads and launches one of a family of kernels that give each row a cluster.
 
+#include "core/check.h"
 #include "core/dispatch.h"
 #include "cuda/cluster.cuh"
 #include "cuda/host_arguments.h"
@@ -75,9 +76,13 @@ class RowKernels {
 
   template <class Kernel>
   static void prepare(Kernel kernel) {
+    // Every card is held to sm_86's limit, so that testing on any one shows an excess.
+    constexpr std::size_t kMostBytes = 99 << 10;
+    if (cuda::load(kernel).sharedSizeBytes + sizeof(Shared) > kMostBytes) {
+      fail(Error::Kind::kRuntime, "CUDA", "a kernel was built with over 99 KB of shared memory");
+    }
     check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, sizeof(Shared)),
           "reserving shared memory");
-    cuda::load(kernel);
   }
 };
 

@@ -1,7 +1,7 @@
 #pragma once
 
 // The shared memory of a draw. Each block of a cluster summarises its share of the row into its
-// own; the first block then collects the shares, and finishes the row alone.
+// own; the first block then collects the shares and finishes the row, at times with others' help.
 
 #include <cstddef>
 #include <cstdint>
@@ -93,11 +93,11 @@ struct Shared : SharedRow {
   int counter;  ///< 0 between uses.
   SurveyState survey;
   union alignas(16) {
-    std::uint32_t histogram[kBins];  ///< During top-k; zeros between uses.
+    std::uint32_t histogram[kBins];  ///< While the filters search; zeros between uses.
     float scores[kShortlistSize];    ///< After it: the shortlist's, in the race.
   };
   union {
-    std::uint16_t queue[kMaxTiles];  ///< Tiles to open.
+    std::uint16_t queue[kMaxTiles];  ///< Tiles to open. Between passes, room for a scan.
     Key finalists[kFinalistCount];
     Mass finalist_masses[kFinalistCount];
   };
@@ -115,8 +115,6 @@ struct Shared : SharedRow {
     return sizeof(Shared) - sizeof(TileSummary) * static_cast<std::size_t>(kMaxTiles - tile_count);
   }
 };
-
-static_assert(sizeof(Shared) <= 98 << 10, "sm_86 has 99 KB, static variables included.");
 
 __device__ __forceinline__ Shared& shared() {
   extern __shared__ uint4 dynamic_shared[];
