@@ -26,7 +26,9 @@ if(LOGITKIT_CUDA)
   if(NOT DEFINED CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
     set(CMAKE_CUDA_COMPILER "${CUDAToolkit_NVCC_EXECUTABLE}")  # It may not be on the PATH.
   endif()
-  if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  if(DEFINED ENV{CUDAARCHS})  # CMake itself reads it only the first time.
+    set(CMAKE_CUDA_ARCHITECTURES "$ENV{CUDAARCHS}" CACHE STRING "GPUs to compile for")
+  elseif(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
     # Blackwell's machine code comes from Hopper's PTX, which is then compiled once and not thrice.
     set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
     add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:-gencode=arch=compute_90,code=sm_100>"
