@@ -32,9 +32,7 @@ struct Argument {
          std::string("must be ") + expected + ", got " + Py_TYPE(value.ptr())->tp_name);
   }
 
-  /// A flag is refused: `penalty_window=True` does not mean a window of 1.
   [[nodiscard]] std::int64_t integer() const {
-    if (PyBool_Check(value.ptr())) fail_type("an integer");
     int overflow = 0;
     const std::int64_t result = PyLong_CheckExact(value.ptr())
                                     ? PyLong_AsLongLongAndOverflow(value.ptr(), &overflow)
@@ -87,7 +85,9 @@ struct Argument {
   }
 
  private:
+  /// A flag is refused: `penalty_window=True` does not mean a window of 1.
   [[nodiscard]] nb::object index() const {
+    if (PyBool_Check(value.ptr())) fail_type("an integer");
     nb::object result = nb::steal(PyNumber_Index(value.ptr()));
     if (!result.is_valid()) fail_type("an integer");
     return result;

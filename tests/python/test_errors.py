@@ -37,6 +37,7 @@ BAD_FILTERS = [
         ("temperature", None, TypeError),
         ("penalize_prompt", "no", TypeError),
         ("seed", 1.5, TypeError),
+        ("seed", True, TypeError),
     ],
 )
 def test_bad_params(name, value, error):

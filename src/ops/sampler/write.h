@@ -37,7 +37,7 @@ struct WriteCall : NestedCall {
            row.softcap == 0 && row.bias.data == nullptr && row.mask.data == nullptr;
   }
 
-  /// The survey that finds what the filters keep.
+  /// The survey by which the CPU finds what the filters keep.
   [[nodiscard]] SurveyCall survey() const {
     SurveyCall call;
     static_cast<NestedCall&>(call) = *this;

@@ -128,6 +128,7 @@ class NucleusGuess {
       under[item + 1] = under[item] + Tokens{count, count * each[item]};
     }
     using Scan = cub::BlockScan<Tokens, kDrawThreads, cub::BLOCK_SCAN_WARP_SCANS>;
+    static_assert(sizeof(typename Scan::TempStorage) <= sizeof(Shared::queue));
     Tokens earlier;
     Tokens all;
     Scan(*reinterpret_cast<typename Scan::TempStorage*>(shared().queue))

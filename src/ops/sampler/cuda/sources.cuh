@@ -1,6 +1,6 @@
 #pragma once
 
-// The two places where the first block finds tokens once the row is summarised: the row itself, of
+// The two places where a block finds tokens once the row is summarised: the row itself, of
 // which it opens only some tiles, and the shortlist. Every function here is called by the whole
 // block. Loops are kept rolled: this code runs once, so its length is its cost.
 

@@ -1,7 +1,7 @@
 #pragma once
 
 // The one pass over a row, shared by a cluster. It leaves the summaries of the tiles and of the
-// entries in the first block's shared memory.
+// entries in the shared memory of each block that finishes the row: usually the first alone.
 
 #include "cuda/cluster.cuh"
 #include "math/weights.h"
