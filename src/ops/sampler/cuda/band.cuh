@@ -64,23 +64,14 @@ __device__ __forceinline__ Band list_band(Weights weights, KeyRange range, int b
   return band;
 }
 
-/// Adds the other blocks' lists to the first one's. They wait until it has read them.
+/// In the first block: adds the others' lists to its own. Each block has its own band `offered`.
 template <class Team>
-__device__ __forceinline__ Band pool_bands(Band own) {
-  __shared__ Band offered;
-  if (thread_id() == 0) offered = own;
-  Team::arrive();
-  Team::wait();
-  if (Team::rank() != 0) {
-    Team::arrive();
-    Team::wait();
-    return own;
-  }
+__device__ __forceinline__ Band collect_bands(const Band& offered) {
   const auto of_lane = [](const auto& field) {
     return lane_id() < Team::size() ? Team::read(field, lane_id()) : 0;
   };
   const int count = of_lane(offered.count);
-  const Band all{.above = {own.above.floor, warp_reduce(of_lane(offered.above.mass), Sum{})},
+  const Band all{.above = {offered.above.floor, warp_reduce(of_lane(offered.above.mass), Sum{})},
                  .above_count = warp_reduce(of_lane(offered.above_count), Sum{}),
                  .count = warp_reduce(count, Sum{})};
   const int block = warp_id() & (Team::size() - 1);
@@ -94,8 +85,20 @@ __device__ __forceinline__ Band pool_bands(Band own) {
     to[index] = Team::read(shared().shortlist[index], block);
   }
   __syncthreads();
-  Team::arrive();
   return all;
+}
+
+/// Gives the first block the whole team's band. The others wait until it has read their shares.
+template <class Team>
+__device__ __forceinline__ Band pool_bands(Band band) {
+  __shared__ Band offered;
+  if (thread_id() == 0) offered = band;
+  Team::arrive();
+  Team::wait();
+  if (Team::rank() == 0) band = collect_bands<Team>(offered);
+  Team::arrive();
+  Team::wait();
+  return band;
 }
 
 }  // namespace logitkit::cuda

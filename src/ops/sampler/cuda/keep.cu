@@ -35,12 +35,11 @@ class Keeper {
     if (status != Status::kOk) return;
     summariser.run();
     const sampling::Method& filters = shared().row.filters();
-    const bool all_finish = shares_search<Team>();
-    const bool finishes = summariser.meet(all_finish ? Team::size() : 1);
+    const bool finishes = summariser.meet(shares_search<Team>() ? Team::size() : 1);
     if (filters.greedy || is_shortlisted(filters.top_k)) blank_ahead();
     if (!finishes) return;
     const Key best = summariser.join();
-    if (all_finish) Team::wait();
+    Team::wait();  // Ends the barrier that `join` began.
     status = sampling::status_from_max(value_of(best));
     if (is_writer()) {
       row().status = status;
@@ -97,8 +96,11 @@ class Keeper {
     if (is_writer()) row().is_blank = true;
     const int busy = Team::size() > 1 ? 1 : 0;
     if (Team::rank() < busy) return;
-    fill(line, call_.writes_probs, 0, call_.vocab_size,
-         (Team::rank() - busy) * kDrawThreads + thread_id(), (Team::size() - busy) * kDrawThreads);
+    inline_if<Reader::kIsRoomy>([busy, to_probs = call_.writes_probs] {
+      fill(output_line(), to_probs, 0, shared().row.vocab_size,
+           (Team::rank() - busy) * kDrawThreads + thread_id(),
+           (Team::size() - busy) * kDrawThreads);
+    });
   }
 
   const WriteCall& call_;
