@@ -25,12 +25,13 @@ sanitize: cpp_tests
 	  $$sanitizer $(BUILD)/tests/cpp/cpp_tests && \
 	  $$sanitizer .venv/bin/python -m pytest -k '$(SANITIZED)' || exit; done
 
-bench: install
+bench: install .venv/bench.installed
 	.venv/bin/cmake $(BUILD) -DLOGITKIT_BENCH=ON
 	.venv/bin/cmake --build $(BUILD) --target bench_native
 	if .venv/bin/python -c 'import logitkit; exit(not logitkit.cuda_devices())'; then \
 	  $(PIP_INSTALL) --upgrade flashinfer-python; fi
 	.venv/bin/python -m bench
+	.venv/bin/python -m bench.softmax
 
 lint: install .venv/lint.installed
 	@.venv/bin/clang-format --dry-run --Werror $(CXX_FILES)

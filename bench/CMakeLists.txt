@@ -14,12 +14,17 @@ add_custom_target(bench_native)
 add_bench_library(ours native/ours.cc)
 target_link_libraries(bench_ours PRIVATE logitkit::logitkit)
 
+add_bench_library(softmax native/softmax.cc)
+target_link_libraries(bench_softmax PRIVATE logitkit::logitkit)
+
 add_bench_library(cpu_floor native/cpu_floor.cc)
 target_link_libraries(bench_cpu_floor PRIVATE hwy::hwy)
 
 if(LOGITKIT_CUDA)
   add_bench_library(gpu_floor native/gpu_floor.cu)
-  set_target_properties(bench_gpu_floor PROPERTIES CUDA_RUNTIME_LIBRARY Static)
+  add_bench_library(block_reduce native/block_reduce.cu)
+  target_include_directories(bench_block_reduce PRIVATE ${PROJECT_SOURCE_DIR}/include)
+  set_target_properties(bench_gpu_floor bench_block_reduce PROPERTIES CUDA_RUNTIME_LIBRARY Static)
 endif()
 
 # Pinned, since llama.cpp's C API changes between builds.

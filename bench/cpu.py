@@ -4,7 +4,6 @@ import functools
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from importlib import metadata
 from types import SimpleNamespace
 
 import torch
@@ -13,7 +12,7 @@ import logitkit as lk
 from bench import calls, checks, inputs, native, ours, report, rival_torch, rival_transformers
 from bench.cases import CPU_PYTHON_BAR, GROUPS, TOP_K, VOCAB_SIZE, Case
 from bench.inputs import Rows, Setup, Workload
-from bench.options import Options
+from bench.options import PAGE, Options
 from bench.timing import Timer, Times, race
 
 _ROWS = 16
@@ -31,13 +30,10 @@ def run(options: Options) -> Iterator[report.Section]:
     """Yields the section each time it has grown."""
     lk.set_num_threads(1)
     torch.set_num_threads(1)
-    versions = {"logitkit": lk.__version__} | {n: metadata.version(n) for n in ("numpy", "torch")}
+    section = report.Section.here("cpu", ["numpy", "torch", *["transformers"] * options.rivals], PAGE)
     has_llama = options.rivals and native.path(options.native, "llama").exists()
     if options.rivals:
-        versions["transformers"] = metadata.version("transformers")
-        versions[_LLAMA] = _llama_version(options) if has_llama else "not installed"
-    hardware = f"one core of {report.cpu_name()}, with {lk.cpu_isa()}"
-    section = report.Section("cpu", hardware, versions)
+        section.versions[_LLAMA] = _llama_version(options) if has_llama else "not installed"
 
     def measure(case: Case, rivals: bool, rounds: int) -> Times:
         rows = inputs.make_rows(case, _ROWS, "cpu", torch.float32, options.recording)

@@ -3,11 +3,9 @@
 import functools
 import math
 from collections.abc import Callable, Iterator
-from importlib import metadata
 
 import torch
 
-import logitkit as lk
 from bench import (
     calls,
     gpu_timers,
@@ -21,11 +19,9 @@ from bench import (
 )
 from bench.cases import BATCHES, CHAT, GPU_PYTHON_BAR, GROUPS, TOP_K, VOCAB_SIZE, Case
 from bench.inputs import Setup, Workload
-from bench.options import Options
+from bench.options import PAGE, Options
 from bench.timing import Times, race
 
-# Well over the L2 cache, so that each call reads its logits from memory.
-_ROTATED_BYTES = 128_000_000
 # A graph has calls enough to hide a replay's fixed cost; large batches need fewer for that.
 _AMPLE_CALLS, _AMPLE_ROWS = 128, 8192
 
@@ -41,11 +37,8 @@ def run(options: Options) -> Iterator[report.Section]:
     """Yields the section each time it has grown."""
     library = native.load(options.native, "gpu_floor")
     packages = ["torch", *(["transformers", "flashinfer-python"] * options.rivals)]
-    versions = {"logitkit": lk.__version__} | {name: _version(name) for name in packages}
-    versions["PyTorch's CUDA"] = str(torch.version.cuda)
-    hardware = f"one {torch.cuda.get_device_name()}, driven by {report.cpu_name()}"
-    section = report.Section("gpu", hardware, versions)
-    has_flashinfer = options.rivals and versions["flashinfer-python"] != "not installed"
+    section = report.Section.here("gpu", packages, PAGE)
+    has_flashinfer = options.rivals and section.versions["flashinfer-python"] != "not installed"
     tops = rival_torch.TOPS | (rival_flashinfer.TOPS if has_flashinfer else {})
     floor = functools.partial(gpu_timers.floor_route, library)
     eager_rows = []
@@ -101,16 +94,9 @@ def run(options: Options) -> Iterator[report.Section]:
             yield section
 
 
-def _version(package: str) -> str:
-    try:
-        return metadata.version(package)
-    except metadata.PackageNotFoundError:
-        return "not installed"
-
-
 def _row_count(vocab_size: int) -> int:
     largest = max(BATCHES)
-    return largest * math.ceil(_ROTATED_BYTES / (largest * vocab_size * torch.bfloat16.itemsize))
+    return largest * math.ceil(gpu_timers.ROTATED_BYTES / (largest * vocab_size * torch.bfloat16.itemsize))
 
 
 def _workload(rows: inputs.Rows, batch: int) -> Workload:

@@ -13,6 +13,8 @@ from bench import checks
 from bench.inputs import Setup, Workload
 from bench.timing import Route, Timer
 
+# Well over the L2 cache, so that each call reads its input from memory.
+ROTATED_BYTES = 128_000_000
 # Few enough that the launch queue never fills, which would make the host wait for the GPU.
 _EAGER_CALLS = 64
 # Restart the slots before a history grows by more than this part of its length.
@@ -25,11 +27,10 @@ def graph_timer(setup: Setup, work: Workload) -> Timer:
     """GPU time a call."""
     route = setup(work)
     calls = min(work.calls, route.max_calls or work.calls)
-    graph, results = _capture(route, calls)
+    graph, results = capture(route, calls)
     route.restart()
     graph.replay()
     checks.run(route, work, results)
-    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
     passes = math.ceil(calls * work.batch / len(work.rows.logits))
     recorded = passes
 
@@ -39,18 +40,23 @@ def graph_timer(setup: Setup, work: Workload) -> Timer:
         if route.once or recorded > _HISTORY_GROWTH * work.rows.history.shape[1]:
             route.restart()
             recorded = passes
-        # The GPU stays busy while the host launches the graph, so that the launch is not timed.
-        torch.cuda._sleep(_HEAD_START_CYCLES)
-        start.record()
-        graph.replay()
-        end.record()
-        end.synchronize()
-        return float(start.elapsed_time(end)) * 1e3 / calls
+        return replay_time(graph) / calls
 
     return timer
 
 
-def _capture(route: Route, calls: int) -> tuple[torch.cuda.CUDAGraph, list[Any]]:
+def replay_time(graph: torch.cuda.CUDAGraph) -> float:
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    # The GPU stays busy while the host launches the graph, so that the launch is not timed.
+    torch.cuda._sleep(_HEAD_START_CYCLES)
+    start.record()
+    graph.replay()
+    end.record()
+    end.synchronize()
+    return float(start.elapsed_time(end)) * 1e3
+
+
+def capture(route: Route, calls: int) -> tuple[torch.cuda.CUDAGraph, list[Any]]:
     route.call(0)
     # A wait inside a capture can break later captures too, so find out before it.
     torch.cuda.set_sync_debug_mode("error")
@@ -77,35 +83,35 @@ def eager_timer(setup: Setup, work: Workload) -> Timer:
     route.restart()
     checks.run(route, work, [call(n) for n in range(calls)])
 
-    def launch() -> None:
-        for n in range(calls):
+    def launch(count: int) -> None:
+        for n in range(count):
             call(n)
 
-    return _host_timer(launch, calls)
+    return host_timer(launch, calls)
 
 
 def bare_launch_timer(library: ctypes.CDLL) -> Timer:
     stream = torch.cuda.current_stream().cuda_stream
     launch = library.bench_launch_empty
-    return _host_timer(lambda: _succeed(launch(_EAGER_CALLS, stream)), _EAGER_CALLS)
+    return host_timer(lambda count: succeed(launch(count, stream)))
 
 
 def floor_route(library: ctypes.CDLL, work: Workload) -> Route:
     stream, logits = torch.cuda.current_stream().cuda_stream, work.logits
     read = library.bench_read
     return Route(
-        lambda n: _succeed(read(logits[n].data_ptr(), logits[n].nbytes, stream)),
+        lambda n: succeed(read(logits[n].data_ptr(), logits[n].nbytes, stream)),
         check=checks.nothing,
     )
 
 
-def _host_timer(launch: Callable[[], None], calls: int) -> Timer:
+def host_timer(launch: Callable[[int], None], calls: int = _EAGER_CALLS) -> Timer:
     def timer() -> float:
         # The first launches after another contender's find the host's caches cold.
-        launch()
+        launch(calls)
         torch.cuda.synchronize()
         start = time.perf_counter()
-        launch()
+        launch(calls)
         elapsed = time.perf_counter() - start
         torch.cuda.synchronize()
         return elapsed * 1e6 / calls
@@ -113,6 +119,6 @@ def _host_timer(launch: Callable[[], None], calls: int) -> Timer:
     return timer
 
 
-def _succeed(code: int) -> None:
+def succeed(code: int) -> None:
     if code:
         raise RuntimeError(f"CUDA error {code}")

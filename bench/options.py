@@ -23,17 +23,22 @@ class Options:
     native: Path
 
 
-def parse() -> Options:
-    parser = argparse.ArgumentParser(prog="python -m bench", description="Times logitkit.")
+def add_shared_options(parser: argparse.ArgumentParser, page: Path) -> None:
     add = parser.add_argument
     add("--devices", nargs="+", choices=["cpu", "gpu"], help="default: the CPU, and any GPU")
+    add("--no-rivals", action="store_true", help="time only logitkit and the floor")
+    add("--output", type=Path, help=f"default: docs/{page.name}, or none after a partial run")
+    add("--native", type=Path, default=ROOT / "build/cmake/bench", help="holds libbench_*.so")
+
+
+def parse() -> Options:
+    parser = argparse.ArgumentParser(prog="python -m bench", description="Times the sampler.")
+    add_shared_options(parser, PAGE)
+    add = parser.add_argument
     names = sorted({name for case in (*CASES, *CALL_CASES) for name in case.names})
     add("--settings", nargs="+", choices=names, metavar="NAME", help=", ".join(names))
     add("--batches", nargs="+", type=int, choices=[2**n for n in range(9)], help="on the GPU")
-    add("--no-rivals", action="store_true", help="time only logitkit and the floor")
-    add("--output", type=Path, help="default: docs/benchmarks.md, or none after a partial run")
     add("--recording", type=Path, default=ROOT / "build/recorded_logits.npz", help="made if absent")
-    add("--native", type=Path, default=ROOT / "build/cmake/bench", help="holds libbench_*.so")
     given = parser.parse_args()
     chosen = set(given.settings or GROUPS)
     partial = given.settings or given.batches or given.no_rivals

@@ -4,11 +4,15 @@ import datetime
 import math
 import platform
 import re
-from collections.abc import Iterable, Mapping
+import sys
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from importlib import metadata
 from pathlib import Path
 
-from bench.options import PAGE
+import torch
+
+import logitkit as lk
 from bench.timing import Times
 
 ABSENT = "n/a"
@@ -20,9 +24,19 @@ class Section:
 
     device: str
     hardware: str
-    versions: Mapping[str, str]
+    versions: dict[str, str]
+    page: Path
     tables: dict[str, list[dict[str, str]]] = field(default_factory=dict)
     ours_failed: bool = False
+
+    @classmethod
+    def here(cls, device: str, packages: Iterable[str], page: Path) -> "Section":
+        versions = {"logitkit": lk.__version__} | {name: _version(name) for name in packages}
+        if device == "cpu":
+            return cls(device, f"one core of {cpu_name()}, with {lk.cpu_isa()}", versions, page)
+        versions["PyTorch's CUDA"] = str(torch.version.cuda)
+        hardware = f"one {torch.cuda.get_device_name()}, driven by {cpu_name()}"
+        return cls(device, hardware, versions, page)
 
     def add(self, table: str, row: dict[str, str]) -> None:
         self.tables.setdefault(table, []).append(row)
@@ -40,10 +54,38 @@ class Section:
     def write(self, path: Path) -> None:
         """Replaces this device's section. A new file starts as a copy of the project's page."""
         begin, end = (f"<!-- {word} generated: {self.device} -->" for word in ("begin", "end"))
-        page = (path if path.exists() else PAGE).read_text(encoding="utf-8")
+        page = (path if path.exists() else self.page).read_text(encoding="utf-8")
         section = f"{begin}\n\n{self.markdown()}\n\n{end}"
         page, found = re.subn(f"{begin}.*?{end}", lambda _: section, page, flags=re.DOTALL)
         path.write_text(page if found else f"{page}\n{section}\n", encoding="utf-8")
+
+
+def publish(
+    devices: list[str] | None, run: Callable[[str], Iterable[Section]], output: Path | None
+) -> int:
+    """Writes or prints the last section that `run(device)` yields. Returns an exit status."""
+    failed = False
+    for device in devices or (["cpu", "gpu"] if torch.cuda.is_available() else ["cpu"]):
+        if device == "gpu" and not torch.cuda.is_available():
+            sys.exit("bench: PyTorch sees no GPU")
+        for section in run(device):
+            # Another file keeps what an interrupted run measured. The page takes only whole runs.
+            if output not in (None, section.page):
+                section.write(output)
+        if output:
+            section.write(output)
+            print(f"wrote {output}")
+        else:
+            print(f"\n{section.markdown()}\n")
+        failed |= section.ours_failed
+    return int(failed)
+
+
+def _version(package: str) -> str:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return "not installed"
 
 
 def cpu_name() -> str:

@@ -1,4 +1,4 @@
-// The GPU's floors: a plain read of the logits, and a launch that does nothing.
+// The GPU's floors: a plain read, a plain copy, and a launch that does nothing.
 
 #include <cuda_runtime.h>
 
@@ -30,6 +30,11 @@ __global__ __launch_bounds__(kThreads) void read_kernel(const uint4* data, std::
   if (folded == 0x9E3779B9U) *static_cast<volatile unsigned*>(&sink) = folded;
 }
 
+__global__ __launch_bounds__(kThreads) void copy_kernel(const uint4* from, uint4* to, std::size_t count) {
+  const std::size_t index = std::size_t{blockIdx.x} * kThreads + threadIdx.x;
+  if (index < count) to[index] = from[index];
+}
+
 __global__ void empty_kernel() {}
 
 template <unsigned kLoads>
@@ -45,6 +50,14 @@ void launch_read(const uint4* data, std::size_t count, cudaStream_t stream) {
 BENCH_EXPORT int bench_read(const uint4* data, std::size_t bytes, cudaStream_t stream) {
   const std::size_t count = bytes / sizeof(uint4);
   (count < kWideFrom ? launch_read<1> : launch_read<4>)(data, count, stream);
+  return cudaGetLastError();
+}
+
+/// The same for a copy.
+BENCH_EXPORT int bench_copy(const uint4* from, uint4* to, std::size_t bytes, cudaStream_t stream) {
+  const std::size_t count = bytes / sizeof(uint4);
+  const auto blocks = static_cast<unsigned>((count + kThreads - 1) / kThreads);
+  copy_kernel<<<blocks, kThreads, 0, stream>>>(from, to, count);
   return cudaGetLastError();
 }
 

@@ -5,13 +5,13 @@
 #include <memory>
 #include <optional>
 #include <span>
-#include <type_traits>
 #include <utility>
 #include <variant>
 #include <vector>
 
 #include "logitkit/context.h"
 #include "logitkit/export.h"
+#include "logitkit/per_row.h"
 #include "logitkit/status.h"
 #include "logitkit/view.h"
 
@@ -76,20 +76,6 @@ struct Sampled {
   std::optional<MutableView> top_tokens = {};    ///< [B, n], best first, padded with -1.
   std::optional<MutableView> top_logprobs = {};  ///< f32 [B, n], padded with -inf.
   std::optional<MutableView> counts = {};        ///< [B]; `verify` needs it, and no other takes it.
-};
-
-/// One value for every row, or an array: of rank 0, or with one value a row.
-template <class T>
-struct PerRow {
-  template <class Number>
-    requires(std::is_integral_v<Number> ||
-             (std::is_floating_point_v<Number> && std::is_floating_point_v<T>))
-  explicit(false) PerRow(Number value) : scalar(static_cast<T>(value)) {}
-  template <class Void>
-  explicit(false) PerRow(const BasicView<Void>& values) : array(values) {}
-
-  T scalar{};  ///< Unless there is an array.
-  std::optional<View> array;
 };
 
 struct SampleArgs {

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "logitkit/dtype.h"
 #include "logitkit/error.h"
 
 namespace logitkit::python {
@@ -76,6 +77,12 @@ struct Argument {
       listed += std::string(listed.empty() ? "'" : ", '") + option + "'";
     }
     fail(Error::Kind::kValue, "must be one of " + listed + ", got " + nb::repr(value).c_str());
+  }
+
+  /// The name of one of the three float types.
+  [[nodiscard]] DType float_type() const {
+    constexpr DType kTypes[] = {DType::kFloat32, DType::kFloat16, DType::kBFloat16};
+    return kTypes[choice({"float32", "float16", "bfloat16"})];
   }
 
   /// `read(*this)`, unless the value is None.

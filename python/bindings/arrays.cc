@@ -204,11 +204,26 @@ View Arrays::floats(const Argument& argument) {
   return view(narrow.data(), wide.shape);
 }
 
-MutableView Arrays::output(const Argument& argument) {
+View Arrays::floats_as_they_lie(const Argument& argument) {
+  const std::optional<Imported> imported = is_list(argument.value) ? std::nullopt : import(argument);
+  if (!imported) argument.fail_type("an array, such as np.asarray(values, 'float32') makes");
+  if (imported->view.dtype == DType::kFloat64) {
+    argument.fail(Error::Kind::kType,
+                  "must be float32, float16 or bfloat16, got float64: convert it, with "
+                  ".astype('float32') or .float()");
+  }
+  return imported->view;
+}
+
+MutableView Arrays::output(const Argument& argument, std::optional<DType> named) {
   const std::optional<Imported> imported = import(argument);
   if (!imported) argument.fail_type("an array");
   if (!imported->writable) {
     argument.fail(Error::Kind::kValue, "must be writable, got a read-only array");
+  }
+  if (named && imported->view.dtype != *named) {
+    argument.fail(Error::Kind::kType, "must be " + std::string(name_of(*named)) + ", as dtype says, got " +
+                                          std::string(name_of(imported->view.dtype)));
   }
   return imported->view;
 }

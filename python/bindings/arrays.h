@@ -28,8 +28,11 @@ class Arrays {
   /// Like `read`, but host float64 is copied to float32.
   View floats(const Argument& argument);
 
-  /// An array that may be written.
-  MutableView output(const Argument& argument);
+  /// An array that needs no copy. What `floats` would convert is refused, with advice.
+  View floats_as_they_lie(const Argument& argument);
+
+  /// An array that may be written, of the type that a `dtype` argument `named`, if any did.
+  MutableView output(const Argument& argument, std::optional<DType> named = {});
   std::optional<MutableView> optional_output(const Argument& argument);
 
   /// The exchange API of the first array that had one, or null.

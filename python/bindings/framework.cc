@@ -34,10 +34,13 @@ nb::object new_numpy_array(DType dtype, const Dims& shape) {
   };
   static const nb::handle empty = numpy("empty").release();
   static const nb::handle int32 = numpy("dtype")("int32").release();
+  static const nb::handle int64 = numpy("dtype")("int64").release();
+  static const nb::handle float16 = numpy("dtype")("float16").release();
   static const nb::handle float32 = numpy("dtype")("float32").release();
   nb::list sizes;
   for (const std::int64_t size : shape) sizes.append(size);
-  if (dtype == DType::kFloat16) return empty(sizes, "float16");
+  if (dtype == DType::kFloat16) return empty(sizes, float16);
+  if (dtype == DType::kInt64) return empty(sizes, int64);
   if (dtype == DType::kBFloat16) {
     return empty(sizes, nb::module_::import_("ml_dtypes").attr("bfloat16"));
   }
@@ -89,6 +92,7 @@ nb::object new_array(const DLPackExchangeAPI* api, Device device, DType dtype, c
   DLDataType type{
       .code = kDLFloat, .bits = static_cast<std::uint8_t>(is_half ? 16 : 32), .lanes = 1};
   if (dtype == DType::kInt32) type.code = kDLInt;
+  if (dtype == DType::kInt64) type = {.code = kDLInt, .bits = 64, .lanes = 1};
   if (dtype == DType::kBFloat16) type.code = kDLBfloat;
   void* object = nullptr;
   if (api->managed_tensor_to_py_object_no_sync(new_tensor(*api, device, type, shape), &object) !=

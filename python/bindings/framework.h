@@ -37,8 +37,16 @@ class CallContext final : public Allocator {
   Context context_ = Context::cpu();
 };
 
+/// Calls `body(context)` without the GIL.
+template <class Body>
+void run_unlocked(Device device, const DLPackExchangeAPI* api, Body body) {
+  const CallContext context(device, api);
+  const nb::gil_scoped_release unlocked;
+  body(context.get());
+}
+
 /// An uninitialised array of the framework with `api`, or of NumPy if that is null. The type is
-/// int32 or a float; any other gives f32.
+/// int32, int64 or a float; any other gives f32.
 nb::object new_array(const DLPackExchangeAPI* api, Device device, DType dtype, const Dims& shape);
 
 }  // namespace logitkit::python

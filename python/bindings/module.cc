@@ -46,4 +46,6 @@ NB_MODULE(_core, module) {
   module.def("built_with_cuda", lk::built_with_cuda, "Whether this build has the CUDA back end.");
   module.def("cuda_devices", lk::cuda_devices, "The name of each usable GPU, by index.");
   lk::python::bind_sampler(module);
+  lk::python::bind_softmax(module);
+  lk::python::bind_reduce(module);
 }

@@ -124,7 +124,6 @@ void construct(Sampler* self, nb::handle vocab_size, nb::handle max_slots, nb::h
 }  // namespace
 
 void bind_sampler(nb::module_& module) {
-  const auto any = nb::arg().none();
   module.def("validate",
              [](nb::handle params) { validate(read_params("SamplingParams", params)); });
   module.def(
@@ -133,14 +132,14 @@ void bind_sampler(nb::module_& module) {
         return derive_seed(Argument{"derive_seed", "seed", seed}.seed(),
                            Argument{"derive_seed", "i", index}.seed());
       },
-      any, any);
+      kAny, kAny);
   nb::class_<Sampler> sampler(module, "Sampler");
   bind_sampler_rows(module, sampler);
-  sampler.def("__init__", construct, any, any, any, any)
-      .def("start", start, any, any)
-      .def("update", update, any, any)
-      .def("copy", copy, any, any, any, any, any)
-      .def("append", append, any, any, any)
+  sampler.def("__init__", construct, kAny, kAny, kAny, kAny)
+      .def("start", start, kAny, kAny)
+      .def("update", update, kAny, kAny)
+      .def("copy", copy, kAny, kAny, kAny, kAny, kAny)
+      .def("append", append, kAny, kAny, kAny)
       .def_prop_ro("vocab_size", [](const Sampler& self) { return self.options().vocab_size; })
       .def_prop_ro("max_slots", [](const Sampler& self) { return self.options().max_slots; })
       .def_prop_ro("device", [](const Sampler& self) { return self.device().name(); })

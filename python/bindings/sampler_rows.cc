@@ -90,9 +90,7 @@ class RowCall {
   /// Calls `body(context)` without the GIL.
   template <class Body>
   void run(Device device, Body body) const {
-    const CallContext context(device, api_);
-    const nb::gil_scoped_release unlocked;
-    body(context.get());
+    run_unlocked(device, api_, body);
   }
 
   Arrays arrays;
@@ -241,22 +239,12 @@ nb::object process(const Sampler& sampler, nb::handle logits, nb::handle slots, 
       .drafts = call.arrays.optional_indices(call.argument("drafts", drafts)),
       .rows = call.rows,
       .fill_skipped = out.is_none()};
-  constexpr DType kTypes[] = {DType::kFloat32, DType::kFloat16, DType::kBFloat16};
-  const DType type =
-      dtype.is_none()
-          ? call.logits.dtype
-          : kTypes[call.argument("dtype", dtype).choice({"float32", "float16", "bfloat16"})];
+  const auto named = call.argument("dtype", dtype).optional(&Argument::float_type);
   const Dims& given = call.logits.shape;
   const bool gathers = call.rows.logit_rows && given.rank() > 0;
   const nb::object result = call.array_or_new(
-      out, type, gathers ? with_axis(call.row_shape(args.drafts), given[given.rank() - 1]) : given);
-  const MutableView written = call.arrays.output(call.argument("out", result));
-  if (!dtype.is_none() && written.dtype != type) {
-    call.argument("out", out)
-        .fail(Error::Kind::kType, "must be " + std::string(name_of(type)) +
-                                      ", as dtype says, got " +
-                                      std::string(name_of(written.dtype)));
-  }
+      out, named.value_or(call.logits.dtype), gathers ? with_axis(call.row_shape(args.drafts), given[given.rank() - 1]) : given);
+  const MutableView written = call.arrays.output(call.argument("out", result), named);
   const auto statuses = call.arrays.optional_output(call.argument("status", status));
   call.run(sampler.device(),
            [&](const Context& context) { sampler.process(context, args, written, statuses); });
@@ -301,14 +289,13 @@ nb::object beam_candidates(const Sampler& sampler, nb::handle logits, nb::handle
 }  // namespace
 
 void bind_sampler_rows(nb::module_& module, nb::class_<Sampler>& sampler) {
-  const auto any = nb::arg().none();
-  module.def("sample", sample_tokens, any, any, any, any, any, any, any, any, any);
-  module.def("logprobs", score_tokens, any, any, any, any, any, any, any);
-  sampler.def("step", step, any, any, any, any, any, any)
-      .def("verify", verify, any, any, any, any, any, any, any, any)
-      .def("process", process, any, any, any, any, any, any, any, any)
-      .def("probs", probs, any, any, any, any, any)
-      .def("beam_candidates", beam_candidates, any, any, any, any, any, any);
+  module.def("sample", sample_tokens, kAny, kAny, kAny, kAny, kAny, kAny, kAny, kAny, kAny);
+  module.def("logprobs", score_tokens, kAny, kAny, kAny, kAny, kAny, kAny, kAny);
+  sampler.def("step", step, kAny, kAny, kAny, kAny, kAny, kAny)
+      .def("verify", verify, kAny, kAny, kAny, kAny, kAny, kAny, kAny, kAny)
+      .def("process", process, kAny, kAny, kAny, kAny, kAny, kAny, kAny, kAny)
+      .def("probs", probs, kAny, kAny, kAny, kAny, kAny)
+      .def("beam_candidates", beam_candidates, kAny, kAny, kAny, kAny, kAny, kAny);
 }
 
 }  // namespace logitkit::python

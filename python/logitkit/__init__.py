@@ -11,9 +11,11 @@ from logitkit._core import (
 )
 from logitkit._core import version as _version
 from logitkit._params import SamplingParams
+from logitkit._reduce import argmax, logsumexp, max, sum
 from logitkit._result import BeamCandidates, Sampled, Scored, Status
 from logitkit._sample import derive_seed, logprobs, sample
 from logitkit._sampler import Sampler
+from logitkit._softmax import exp, log_normalize, log_softmax, normalize, softcap, softmax, sum_exp, tanh
 
 __version__ = _version()
 
@@ -34,4 +36,16 @@ __all__ = [
     "sample",
     "set_cpu_isa",
     "set_num_threads",
+    "argmax",
+    "logsumexp",
+    "max",
+    "sum",
+    "exp",
+    "log_normalize",
+    "log_softmax",
+    "normalize",
+    "softcap",
+    "softmax",
+    "sum_exp",
+    "tanh",
 ]

@@ -28,6 +28,11 @@ def in_kind_of(model: object, result: Any) -> Any:
     return model.__array_namespace__().from_dlpack(result)
 
 
+def returned(model: object, result: Any, out: object) -> Any:
+    """What an op returns: `out` if there is one, and else its new array in the kind of `model`."""
+    return result if out is not None or type(result) is type(model) else in_kind_of(model, result)
+
+
 def as_list(values: Any) -> list[Any]:
     """The items of a sequence or of a 1-D array, after waiting for one on a GPU."""
     if hasattr(values, "tolist"):

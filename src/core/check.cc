@@ -3,12 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cmath>
 #include <cstdlib>
 
 namespace logitkit {
 namespace {
-
-bool is_empty(const View& view) { return std::ranges::find(view.shape, 0) != view.shape.end(); }
 
 /// The bytes that a view spans, counted from its `data`.
 struct Extent {
@@ -63,6 +62,16 @@ std::string alternatives(std::initializer_list<DType> dtypes) {
 
 }  // namespace
 
+bool is_empty(const View& view) { return std::ranges::find(view.shape, 0) != view.shape.end(); }
+
+bool is_same_array(const View& a, const View& b) {
+  if (a.data != b.data || a.dtype != b.dtype || !std::ranges::equal(a.shape, b.shape)) return false;
+  for (int axis = 0; axis < a.rank(); ++axis) {
+    if (a.shape[axis] > 1 && a.strides[axis] != b.strides[axis]) return false;
+  }
+  return true;
+}
+
 void print(std::ostream& stream, float part) {
   std::array<char, 32> digits{};
   stream.write(digits.data(),
@@ -73,6 +82,10 @@ std::ostream& operator<<(std::ostream& stream, const Dims& dims) {
   stream << '[';
   for (int axis = 0; axis < dims.rank(); ++axis) stream << (axis > 0 ? ", " : "") << dims[axis];
   return stream << ']';
+}
+
+void Checker::positive(std::string_view name, float number) const {
+  value(std::isfinite(number) && number > 0, name, " must be finite in f32 and above 0, got ", number);
 }
 
 void Checker::array(std::string_view name, const View& view,

@@ -35,6 +35,11 @@ inline constexpr std::initializer_list<DType> kIndexTypes = {DType::kInt32, DTyp
 inline constexpr std::initializer_list<DType> kFloatTypes = {DType::kFloat32, DType::kFloat16,
                                                              DType::kBFloat16};
 
+bool is_empty(const View& view);
+
+/// Whether two views of one shape hold each element in the same bytes.
+bool is_same_array(const View& a, const View& b);
+
 /// The checks on one op's arguments. `name` is always the argument's.
 class Checker {
  public:
@@ -49,6 +54,9 @@ class Checker {
   void index(bool holds, const Parts&... parts) const {
     if (!holds) fail(Error::Kind::kIndex, op_, parts...);
   }
+
+  /// Finite and above 0.
+  void positive(std::string_view name, float number) const;
 
   /// A well-formed array of one of `dtypes`, on the op's device.
   void array(std::string_view name, const View& view, std::initializer_list<DType> dtypes) const;

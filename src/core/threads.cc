@@ -116,6 +116,12 @@ Executor& executor_of(const Context& context) {
   return current_pool.compare_exchange_strong(pool, fresh.get()) ? *fresh.release() : *pool;
 }
 
+int threads_for(const Context& context, std::int64_t elements) {
+  constexpr std::int64_t kElementsPerThread = 100'000;
+  const std::int64_t most = std::min<std::int64_t>(elements / kElementsPerThread, executor_of(context).num_threads());
+  return static_cast<int>(std::max<std::int64_t>(most, 1));
+}
+
 void set_num_threads(int count) {
   Checker("set_num_threads", Device::cpu())
       .value(count >= 1 && count <= kMaxThreads, "count must be 1 to ", kMaxThreads, ", got ",

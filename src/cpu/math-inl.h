@@ -9,6 +9,7 @@
 #include <hwy/contrib/math/math-inl.h>
 
 #include "cpu/vector-inl.h"
+#include "math/exponential.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace logitkit::cpu::HWY_NAMESPACE {
@@ -21,37 +22,84 @@ struct Power {
   [[nodiscard]] HWY_INLINE Floats value() const { return hn::Mul(fraction, whole); }
 };
 
-/// 2^x for x from -125 to 0, within 6e-7, and exactly 1 at 0. Highway's own Exp serves the whole
-/// range and takes over twice as long.
-HWY_INLINE Power exp2_in_range(Floats x) {
+/// The polynomial with these terms, highest first.
+template <std::size_t kCount>
+HWY_INLINE Floats polynomial(Floats x, const float (&terms)[kCount]) {
+  Floats sum = splat(terms[0]);
+  HWY_UNROLL(8)
+  for (std::size_t term = 1; term < kCount; ++term) sum = hn::MulAdd(sum, x, splat(terms[term]));
+  return sum;
+}
+
+// Every exponential rounds its power of two to a step, by adding `kRounder`, which leaves the step
+// in the low bits. `power_at` gives 2 to that step, and a series does the rest. The quick series is
+// for 2^x, within 6e-7; the exact one is for e^x, within 5e-9.
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-  // One register holds 2^(i / 16), which leaves a quadratic to do the rest. The table's bits are
-  // less i << 19, which the exponent adds back.
+inline constexpr float kRounder = 0x1.8p19F;  // To sixteenths.
+inline constexpr float kQuickSeries[] = {0.240234303F, 0.693187833F, 1};
+inline constexpr float kExactSeries[] = {0.166667193F, 0.50001651F, 1, 1};
+
+HWY_INLINE Floats power_at(Floats rounded) {
+  // One register holds 2^(i / 16). The table's bits are less i << 19, which the exponent adds back.
   HWY_ALIGN static constexpr std::int32_t kSixteenths[] = {
       0x3F800000, 0x3F7DAAC3, 0x3F7B95C2, 0x3F79C3D3, 0x3F7837F0, 0x3F76F532,
       0x3F75FED7, 0x3F75583F, 0x3F7504F3, 0x3F7508A4, 0x3F75672A, 0x3F76248C,
       0x3F7744FD, 0x3F78CCDF, 0x3F7AC0C7, 0x3F7D257D};
-  // Adding 1.5 * 2^19 rounds to sixteenths, and leaves their number in the low bits.
-  const Floats shifted = hn::Add(x, splat(0x1.8p19F));
-  const Floats rest = hn::Sub(x, hn::Sub(shifted, splat(0x1.8p19F)));
-  const Ints steps = hn::BitCast(kInts, shifted);
+  const Ints steps = hn::BitCast(kInts, rounded);
   // The instruction ignores an index's high bits, which Highway does not promise.
   const Ints root{_mm512_permutexvar_epi32(steps.raw, hn::Load(kInts, kSixteenths).raw)};
-  const Floats slope = hn::MulAdd(rest, splat(0.240234303F), splat(0.693187833F));
-  return {hn::MulAdd(rest, slope, splat(1.0F)),
-          hn::BitCast(kFloats, hn::Add(root, hn::ShiftLeft<19>(steps)))};
+  return hn::BitCast(kFloats, hn::Add(root, hn::ShiftLeft<19>(steps)));
+}
 #else
-  // Adding this rounds to an integer, and leaves it in the low bits with the exponent's bias.
-  const Floats rounder = splat(0x1.8p23F + 127);
-  const Floats shifted = hn::Add(x, rounder);
-  const Floats rest = hn::Sub(x, hn::Sub(shifted, rounder));
-  Floats power = hn::MulAdd(rest, splat(0.00132647273F), splat(0.00967151299F));
-  power = hn::MulAdd(rest, power, splat(0.0555073358F));
-  power = hn::MulAdd(rest, power, splat(0.240222424F));
-  power = hn::MulAdd(rest, power, splat(0.693147004F));
-  return {hn::MulAdd(rest, power, splat(1.0F)),
-          hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kInts, shifted)))};
+inline constexpr float kRounder = 0x1.8p23F + 127;  // To integers, with the exponent's bias.
+inline constexpr float kQuickSeries[] = {0.00132647273F, 0.00967151299F, 0.0555073358F,
+                                         0.240222424F,   0.693147004F,   1};
+inline constexpr float kExactSeries[] = {0.00138144742F, 0.0083687827F, 0.0416683927F,
+                                         0.166665196F, 0.49999994F,   1, 1};
+
+HWY_INLINE Floats power_at(Floats rounded) {
+  return hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kInts, rounded)));
+}
 #endif
+
+/// 2^x for x from -126 to 0, and exactly 1 at 0. Highway's own Exp takes over twice as long.
+HWY_INLINE Power exp2_in_range(Floats x) {
+  const Floats rounded = hn::Add(x, splat(kRounder));
+  const Floats rest = hn::Sub(x, hn::Sub(rounded, splat(kRounder)));
+  return {polynomial(rest, kQuickSeries), power_at(rounded)};
+}
+
+/// Below this, e^x is under 2^-126. Down to it, the step is no less than -126.
+inline constexpr float kLeastLog = -87.35F;
+
+/// The same for e^x, from `kLeastLog` to 0.
+HWY_INLINE Power exp_in_range(Floats x) {
+  const Floats rounded = hn::MulAdd(x, splat(kLog2E), splat(kRounder));
+  const Floats rest = hn::MulSub(x, splat(kLog2E), hn::Sub(rounded, splat(kRounder)));
+  return {polynomial(rest, kQuickSeries), power_at(rounded)};
+}
+
+/// e^x / 2^`lowered`, within 2 ulp while that is a normal number. `lowered` is a whole number.
+HWY_INLINE Power exact_exp(Floats x, Floats lowered) {
+  // ln 2 in two parts, the first so short that its product with any step is exact.
+  constexpr float kHigh = 0.693359375F;
+  constexpr float kLow = -2.12194440e-4F;
+  const Floats rounder = hn::Sub(splat(kRounder), lowered);
+  const Floats rounded = hn::MulAdd(x, splat(kLog2E), rounder);
+  const Floats step = hn::Sub(rounded, rounder);
+  const Floats rest = hn::NegMulAdd(step, splat(kLow), hn::NegMulAdd(step, splat(kHigh), x));
+  return {polynomial(rest, kExactSeries), power_at(rounded)};
+}
+
+/// e^x for any x. Results under 2^-126 are 0.
+HWY_INLINE Floats exp(Floats x) {
+  constexpr float kOverflowing = 88.9F;
+  // The step may be 128, which no float holds, so large results are made as halves and doubled.
+  const Lanes is_large = hn::Gt(x, splat(0));
+  const Floats bounded = hn::IfThenElse(hn::Gt(x, splat(kOverflowing)), splat(kOverflowing), x);
+  const Floats part = hn::IfThenZeroElse(
+      hn::Lt(x, splat(kLeastLog)), exact_exp(bounded, hn::IfThenElseZero(is_large, splat(1))).value());
+  return hn::IfThenElse(is_large, hn::Add(part, part), part);
 }
 
 /// Weights stop at this power of two, which keeps sums clear of subnormals.
@@ -69,12 +117,47 @@ HWY_INLINE Floats exp2_of_nonpositive(Floats x) {
   return exp2_in_range(at_least(x, kLeastExponent)).value();
 }
 
-/// cap * tanh(x / cap) where x is finite; x itself elsewhere.
-HWY_INLINE Floats softcap_finite(Floats x, Floats cap) {
-  constexpr float kSaturated = 20.0F;  // tanh is 1 in f32 well before this.
-  const Floats ratio = hn::Clamp(hn::Div(x, cap), splat(-kSaturated), splat(kSaturated));
-  return hn::IfThenElse(hn::IsFinite(x), hn::Mul(cap, hn::Tanh(kFloats, ratio)), x);
-}
+/// cap * tanh(x / cap), within 4 ulp.
+class Softcap {
+ public:
+  explicit Softcap(float cap) : cap_(splat(cap)), inverse_(splat(lesser(1 / cap, kMaxFloat))) {}
+
+  /// The vectors share one branch, which most logits take.
+  template <Infinities kInfinities, std::size_t kCount>
+  HWY_INLINE void apply(Floats (&values)[kCount]) const {
+    Floats largest = splat(0);
+    for (const Floats& x : values) largest = max_or_nan(largest, square(x));
+    if (hn::AllTrue(kFloats, hn::Lt(largest, splat(1)))) {
+      for (Floats& x : values) x = near(x);
+      return;
+    }
+    for (Floats& x : values) {
+      const Floats capped = hn::IfThenElse(hn::Ge(square(x), splat(1)), far(x), near(x));
+      x = kInfinities == Infinities::kStay ? hn::IfThenElse(hn::IsInf(x), x, capped) : capped;
+    }
+  }
+
+ private:
+  [[nodiscard]] HWY_INLINE Floats square(Floats x) const {
+    const Floats ratio = hn::Mul(x, inverse_);
+    return hn::Mul(ratio, ratio);
+  }
+
+  [[nodiscard]] HWY_INLINE Floats near(Floats x) const {
+    return hn::Mul(x, polynomial(square(x), TanhSeries().terms));
+  }
+
+  [[nodiscard]] HWY_INLINE Floats far(Floats x) const {
+    constexpr float kSaturated = 10;  // tanh is 1 in f32 before this.
+    const Floats ratio = hn::Min(hn::Abs(hn::Mul(x, inverse_)), splat(kSaturated));
+    const Power half = exact_exp(hn::Add(ratio, ratio), splat(1));
+    const Floats deficit = hn::Div(cap_, hn::MulAdd(half.fraction, half.whole, splat(0.5F)));
+    return hn::CopySignToAbs(hn::Sub(cap_, deficit), x);
+  }
+
+  Floats cap_;
+  Floats inverse_;
+};
 
 }  // namespace logitkit::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -10,6 +10,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <type_traits>
 
 #include "math/bits.h"
 
@@ -34,48 +35,89 @@ static_assert(!HWY_HAVE_SCALABLE, "The kernels unroll by a lane count known when
 
 HWY_INLINE Floats splat(float x) { return hn::Set(kFloats, x); }
 
-HWY_INLINE Floats load(const float* from) { return hn::LoadU(kFloats, from); }
+/// As many 16-bit elements as a vector has floats.
+inline constexpr hn::Rebind<std::uint16_t, FloatTag> kHalves;
+using Halves = hn::Vec<decltype(kHalves)>;
 
-HWY_INLINE Floats load(const BFloat16* from) {
-  const hn::Rebind<std::uint16_t, FloatTag> halves;
-  const auto bits = hn::LoadU(halves, reinterpret_cast<const std::uint16_t*>(from));
-  return hn::BitCast(kFloats, hn::ShiftLeft<16>(hn::PromoteTo(kInts, bits)));
-}
-
-HWY_INLINE Floats load(const Float16* from) {
-  const hn::Rebind<std::uint16_t, FloatTag> halves;
-  const auto bits = hn::LoadU(halves, reinterpret_cast<const std::uint16_t*>(from));
-  const Floats wide =
-      hn::PromoteTo(kFloats, hn::BitCast(hn::Rebind<hwy::float16_t, FloatTag>(), bits));
+template <class T>
+HWY_INLINE Floats widen_lanes(Halves bits) {
+  if constexpr (std::is_same_v<T, BFloat16>) {
+    return hn::BitCast(kFloats, hn::ShiftLeft<16>(hn::PromoteTo(kInts, bits)));
+  } else {
+    const Floats wide =
+        hn::PromoteTo(kFloats, hn::BitCast(hn::Rebind<hwy::float16_t, FloatTag>(), bits));
 #if (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) || HWY_ARCH_ARM_A64
-  return wide;
+    return wide;
 #else
-  // Without a conversion instruction, Highway turns infinities and NaN into finite numbers.
-  const Ints exponent = hn::And(hn::PromoteTo(kInts, bits), hn::Set(kInts, 0x7C00));
-  const Lanes special = hn::RebindMask(kFloats, hn::Eq(exponent, hn::Set(kInts, 0x7C00)));
-  return hn::Or(wide, hn::IfThenElseZero(special, splat(kInfinity)));
+    // Without a conversion instruction, Highway turns infinities and NaN into finite numbers.
+    const Ints exponent = hn::And(hn::PromoteTo(kInts, bits), hn::Set(kInts, 0x7C00));
+    const Lanes special = hn::RebindMask(kFloats, hn::Eq(exponent, hn::Set(kInts, 0x7C00)));
+    return hn::Or(wide, hn::IfThenElseZero(special, splat(kInfinity)));
 #endif
+  }
 }
 
-HWY_INLINE void store(Floats x, float* to) { hn::StoreU(x, kFloats, to); }
-
-/// Rounds to nearest even. The instruction for this, where there is one, flushes subnormals.
-HWY_INLINE void store(Floats x, BFloat16* to) {
-  const hn::RebindToUnsigned<FloatTag> words;
-  const hn::Rebind<std::uint16_t, FloatTag> halves;
-  const auto bits = hn::BitCast(words, x);
-  const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(words, 1));
-  const auto rounded =
-      hn::IfThenElse(hn::RebindMask(words, hn::IsNaN(x)), hn::Set(words, 0x7FC00000),
-                     hn::Add(bits, hn::Add(odd, hn::Set(words, 0x7FFF))));
-  hn::StoreU(hn::TruncateTo(halves, hn::ShiftRight<16>(rounded)), halves,
-             reinterpret_cast<std::uint16_t*>(to));
+/// Rounds to nearest even.
+template <class T>
+HWY_INLINE Halves narrow_lanes(Floats x) {
+  if constexpr (std::is_same_v<T, BFloat16>) {
+    // The instruction for this, where there is one, flushes subnormals.
+    const hn::RebindToUnsigned<FloatTag> words;
+    const auto bits = hn::BitCast(words, x);
+    const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(words, 1));
+    const auto rounded =
+        hn::IfThenElse(hn::RebindMask(words, hn::IsNaN(x)), hn::Set(words, 0x7FC00000),
+                       hn::Add(bits, hn::Add(odd, hn::Set(words, 0x7FFF))));
+    return hn::TruncateTo(kHalves, hn::ShiftRight<16>(rounded));
+  } else {
+    return hn::BitCast(kHalves, hn::DemoteTo(hn::Rebind<hwy::float16_t, FloatTag>(), x));
+  }
 }
 
-HWY_INLINE void store(Floats x, Float16* to) {
-  const hn::Rebind<std::uint16_t, FloatTag> halves;
-  const auto narrow = hn::DemoteTo(hn::Rebind<hwy::float16_t, FloatTag>(), x);
-  hn::StoreU(hn::BitCast(halves, narrow), halves, reinterpret_cast<std::uint16_t*>(to));
+template <class T>
+HWY_INLINE Floats load(const T* from) {
+  if constexpr (std::is_same_v<T, float>) {
+    return hn::LoadU(kFloats, from);
+  } else {
+    return widen_lanes<T>(hn::LoadU(kHalves, reinterpret_cast<const std::uint16_t*>(from)));
+  }
+}
+
+/// The first `count` lanes, and zeros.
+template <class T>
+HWY_INLINE Floats load_first(const T* from, int count) {
+  if constexpr (std::is_same_v<T, float>) {
+    return hn::LoadN(kFloats, from, count);
+  } else {
+    return widen_lanes<T>(hn::LoadN(kHalves, reinterpret_cast<const std::uint16_t*>(from), count));
+  }
+}
+
+template <class T>
+HWY_INLINE void store(Floats x, T* to) {
+  if constexpr (std::is_same_v<T, float>) {
+    hn::StoreU(x, kFloats, to);
+  } else {
+    hn::StoreU(narrow_lanes<T>(x), kHalves, reinterpret_cast<std::uint16_t*>(to));
+  }
+}
+
+template <class T>
+HWY_INLINE void store_first(Floats x, T* to, int count) {
+  if constexpr (std::is_same_v<T, float>) {
+    hn::StoreN(x, kFloats, to, count);
+  } else {
+    hn::StoreN(narrow_lanes<T>(x), kHalves, reinterpret_cast<std::uint16_t*>(to), count);
+  }
+}
+
+/// The greater, or NaN if either is.
+HWY_INLINE Floats max_or_nan(Floats a, Floats b) {
+#if HWY_ARCH_X86
+  return hn::IfThenElse(hn::IsNaN(a), a, hn::Max(a, b));  // maxps gives `b` if either is NaN.
+#else
+  return hn::IfThenElse(hn::Or(hn::IsNaN(a), hn::Gt(a, b)), a, b);
+#endif
 }
 
 /// Asks for a cache line if one begins at `offset`, counting from `from`.

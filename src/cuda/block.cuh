@@ -1,6 +1,6 @@
 #pragma once
 
-// Small helpers for one-dimensional blocks.
+// Small helpers for one-dimensional blocks of whole warps.
 
 #include "logitkit/cuda/reduce.cuh"
 
@@ -9,6 +9,26 @@ namespace logitkit::cuda {
 __device__ __forceinline__ int thread_id() { return static_cast<int>(threadIdx.x); }
 __device__ __forceinline__ int lane_id() { return static_cast<int>(threadIdx.x % kWarpSize); }
 __device__ __forceinline__ int warp_id() { return static_cast<int>(threadIdx.x / kWarpSize); }
+
+template <class T>
+__device__ __forceinline__ T warp_sum(T value) {
+  return warp_reduce<BlockShape::kWholeWarps>(value, Sum{});
+}
+
+template <class T>
+__device__ __forceinline__ T warp_max(T value) {
+  return warp_reduce<BlockShape::kWholeWarps>(value, Max{});
+}
+
+template <class T>
+__device__ __forceinline__ T block_sum(T value) {
+  return block_all_reduce<BlockShape::kWholeWarps>(value, Sum{});
+}
+
+template <class T>
+__device__ __forceinline__ T block_max(T value) {
+  return block_all_reduce<BlockShape::kWholeWarps>(value, Max{});
+}
 
 /// Gives every thread the `value` of the one thread that is `chosen`.
 template <class T>
@@ -39,6 +59,10 @@ __device__ __forceinline__ int sparse_add(int& counter, int amount) {
 
 __device__ __forceinline__ void prefetch(const void* address) {
   asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
+}
+
+__device__ __forceinline__ void prefetch_to_l2(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
 /// Brings a `__grid_constant__` parameter into the constant cache, all its lines at once: each

@@ -26,7 +26,7 @@ __global__ void upload_kernel(const __grid_constant__ Chunk<kBytes> chunk, uint4
 
 /// Sends as much of `bytes` as one launch holds, and returns how much that was.
 template <std::size_t kBytes>
-std::size_t upload(const Context& context, std::span<const std::byte> bytes, std::byte* to) {
+std::size_t upload_chunk(const Context& context, std::span<const std::byte> bytes, std::byte* to) {
   constexpr unsigned kThreads = 128;
   const std::size_t size = std::min(bytes.size(), kBytes);
   Chunk<kBytes> chunk;
@@ -86,17 +86,21 @@ PackedArguments HostArguments::send() {
   PackedArguments packed{};
   if (bytes_.size() <= PackedArguments::kInlineBytes) {
     std::ranges::copy(bytes_, packed.inlined);
-    return packed;
+  } else {
+    packed.uploaded = upload();
   }
+  return packed;
+}
+
+const std::byte* HostArguments::upload() {
   extend(0, sizeof(uint4));
   std::byte* const to = temporary_.emplace(context_, bytes_.size()).data();
   for (std::size_t sent = 0; sent < bytes_.size();) {
     const auto rest = std::span(bytes_).subspan(sent);
-    sent += rest.size() <= kShortChunk ? upload<kShortChunk>(context_, rest, to + sent)
-                                       : upload<kLongChunk>(context_, rest, to + sent);
+    sent += rest.size() <= kShortChunk ? upload_chunk<kShortChunk>(context_, rest, to + sent)
+                                       : upload_chunk<kLongChunk>(context_, rest, to + sent);
   }
-  packed.uploaded = to;
-  return packed;
+  return to;
 }
 
 void HostArguments::load_kernels() {

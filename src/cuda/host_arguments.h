@@ -44,6 +44,9 @@ class HostArguments {
   /// Ends the packing.
   PackedArguments send();
 
+  /// Ends it too, with everything in device memory however little it is.
+  const std::byte* upload();
+
   /// Loads the kernels that `send` may launch, on the current device.
   static void load_kernels();
 

@@ -21,4 +21,9 @@ std::shared_ptr<void> cuda::allocate(Device /*device*/, std::size_t /*bytes*/,
   fail_not_built();
 }
 
+std::shared_ptr<const void> cuda::upload(const Context& /*context*/,
+                                         std::span<const std::byte> /*bytes*/) {
+  fail_not_built();
+}
+
 }  // namespace logitkit

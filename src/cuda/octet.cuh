@@ -14,11 +14,7 @@
 namespace logitkit::cuda {
 
 /// The greater, or NaN if either is.
-__device__ __forceinline__ float max_or_nan(float a, float b) {
-  float result;
-  asm("max.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
-  return result;
-}
+__device__ __forceinline__ float max_or_nan(float a, float b) { return Max{}(a, b); }
 
 /// Fills each byte of the result with the top bit of the byte that `selector` names.
 __device__ __forceinline__ std::uint32_t spread_signs(std::uint32_t bytes, std::uint32_t selector) {
@@ -156,6 +152,19 @@ __device__ __forceinline__ Octet<T> load_aligned_octet(const T* from) {
     octet.words[4 * part + 3] = loaded.w;
   }
   return octet;
+}
+
+/// Four aligned neighbours, into the first or the second half of an octet.
+template <class T>
+__device__ __forceinline__ void load_aligned_quad(const T* from, int half, Octet<T>& octet) {
+  std::uint32_t* const words = octet.words + half * Octet<T>::kWords / 2;
+  const auto loaded = *global(reinterpret_cast<const std::conditional_t<sizeof(T) == 2, uint2, uint4>*>(from));
+  words[0] = loaded.x;
+  words[1] = loaded.y;
+  if constexpr (sizeof(T) == 4) {
+    words[2] = loaded.z;
+    words[3] = loaded.w;
+  }
 }
 
 /// Eight neighbours, by words. If `kOdd`, they are 16-bit and begin in the middle of a word.

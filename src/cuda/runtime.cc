@@ -1,5 +1,6 @@
 #include "cuda/runtime.h"
 
+#include "cuda/host_arguments.h"
 #include "cuda/launch.h"
 #include "logitkit/runtime.h"
 
@@ -61,6 +62,13 @@ std::shared_ptr<void> cuda::allocate(Device device, std::size_t bytes, std::size
   check(cudaMemsetAsync(data, 0, zeroed, stream), "clearing memory");
   check(cudaStreamSynchronize(stream), "clearing memory");
   return memory;
+}
+
+std::shared_ptr<const void> cuda::upload(const Context& context, std::span<const std::byte> bytes) {
+  const DeviceGuard guard(context.device());
+  const auto arguments = std::make_shared<HostArguments>(context);
+  arguments->pack(bytes);
+  return {arguments, arguments->upload()};
 }
 
 }  // namespace logitkit

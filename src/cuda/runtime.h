@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <span>
 
 #include "logitkit/context.h"
 
@@ -13,6 +14,10 @@ bool is_capturing(const Context& context);
 
 /// Device memory that lasts. Its first `zeroed` bytes are zeros, for every stream, on return.
 std::shared_ptr<void> allocate(Device device, std::size_t bytes, std::size_t zeroed);
+
+/// A copy of some host bytes on the device, for the launches made while it is held. The context
+/// must outlive it.
+std::shared_ptr<const void> upload(const Context& context, std::span<const std::byte> bytes);
 
 /// Defined only in a build without CUDA.
 [[noreturn]] void fail_not_built();

@@ -1,6 +1,6 @@
 #pragma once
 
-// Writes floats to a row of any float type and layout: one, or a warp's 32 neighbouring octets.
+// Writes floats to a row of any float type and layout: one, a quad, or a warp's 32 neighbouring octets.
 
 #include "cuda/octet.cuh"
 
@@ -25,6 +25,16 @@ __device__ __forceinline__ std::uint32_t narrow_pair(float low, float high) {
   } else {
     return reinterpret<std::uint32_t>(
         static_cast<__nv_bfloat162_raw>(__floats2bfloat162_rn(low, high)));
+  }
+}
+
+/// Four aligned neighbours. They are the first to leave the cache.
+template <class T>
+__device__ __forceinline__ void store_aligned_quad(T* to, float4 x) {
+  if constexpr (sizeof(T) == 2) {
+    __stcs(reinterpret_cast<uint2*>(to), {narrow_pair<T>(x.x, x.y), narrow_pair<T>(x.z, x.w)});
+  } else {
+    __stcs(reinterpret_cast<float4*>(to), x);
   }
 }
 

@@ -7,6 +7,7 @@
 #include <numbers>
 
 #include "math/bits.h"
+#include "math/exponential.h"
 #include "math/noise.h"
 #include "math/order.h"
 
@@ -36,16 +37,6 @@ LOGITKIT_RULE bool surely_in_nucleus(Mass after, Mass total, Mass limit) {
   return total + mass_margin(total) - after < limit;
 }
 
-LOGITKIT_RULE float weight_from_log(float log_weight) {
-#ifdef __CUDA_ARCH__
-  float weight;
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(weight) : "f"(log_weight));
-  return weight;
-#else
-  return ::exp2f(log_weight);
-#endif
-}
-
 /// Added to an upper bound on scores, since the logarithms are monotonic only to rounding.
 inline constexpr float kScoreSlack = 1e-3F;
 
@@ -55,8 +46,7 @@ struct Weights {
   float scale;  ///< Finite and normal, so that the product is never NaN.
 
   static LOGITKIT_RULE float scale_for(float temperature) {
-    constexpr float kTwiceLog2E = 2.88539008F;
-    return greater(lesser(kTwiceLog2E / temperature, kMaxFloat), kMinNormalFloat);
+    return greater(lesser(2 * kLog2E / temperature, kMaxFloat), kMinNormalFloat);
   }
 
   static LOGITKIT_RULE Weights below(float max, float scale) {

@@ -9,7 +9,7 @@ if(NOT LOGITKIT_CUDA)
   list(FILTER tests EXCLUDE REGEX "\\.cu$")
 endif()
 add_executable(cpp_tests EXCLUDE_FROM_ALL ${tests})
-target_include_directories(cpp_tests PRIVATE "${PROJECT_SOURCE_DIR}/src")
+target_include_directories(cpp_tests PRIVATE "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/src")
 target_link_libraries(cpp_tests PRIVATE logitkit::logitkit GTest::gtest_main)
 gtest_discover_tests(cpp_tests DISCOVERY_MODE PRE_TEST)
 

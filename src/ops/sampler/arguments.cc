@@ -23,14 +23,6 @@ void read_table(const View& view, Table& table, Nesting& nesting) {
   if (__builtin_mul_overflow(view.shape[0], view.shape[1], &table.rows)) table.rows = INT64_MAX;
 }
 
-bool is_same_array(const View& a, const View& b) {
-  if (a.data != b.data || a.dtype != b.dtype || !std::ranges::equal(a.shape, b.shape)) return false;
-  for (int axis = 0; axis < a.rank(); ++axis) {
-    if (a.shape[axis] > 1 && a.strides[axis] != b.strides[axis]) return false;
-  }
-  return true;
-}
-
 }  // namespace
 
 void CallBuilder::nest(std::string_view name, const View& view, int more, int widest) {

@@ -76,10 +76,8 @@ int checked_vocab_size(const Checker& check, std::int64_t vocab_size) {
 }
 
 float checked_softcap(const Checker& check, std::optional<float> softcap) {
-  const float cap = softcap.value_or(0.0F);
-  check.value(!softcap || (is_finite(cap) && cap > 0),
-              "softcap must be finite in f32 and above 0, got ", cap);
-  return cap;
+  if (softcap) check.positive("softcap", *softcap);
+  return softcap.value_or(0.0F);
 }
 
 std::uint64_t fresh_seed() {

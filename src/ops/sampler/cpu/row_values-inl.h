@@ -210,9 +210,19 @@ class RowValues {
   HWY_INLINE void transform(float* HWY_RESTRICT values, const float* HWY_RESTRICT bias,
                             int count) const {
     if (row_.softcap != 0) {
-      const Floats cap = splat(row_.softcap);
-      for (int index = 0; index < count; index += kLanes) {
-        hn::StoreU(softcap_finite(load_padded(values, index, count), cap), kFloats, values + index);
+      constexpr int kEach = 4;
+      const Softcap softcap(row_.softcap);
+      int first = 0;
+      for (; first + kEach * kLanes <= count; first += kEach * kLanes) {
+        Floats x[kEach];
+        for (int item = 0; item < kEach; ++item) x[item] = load(values + first + item * kLanes);
+        softcap.apply<Infinities::kStay>(x);
+        for (int item = 0; item < kEach; ++item) store(x[item], values + first + item * kLanes);
+      }
+      for (; first < count; first += kLanes) {
+        Floats x[] = {load_padded(values, first, count)};
+        softcap.apply<Infinities::kStay>(x);
+        store(x[0], values + first);
       }
     }
     if (row_.bias.data != nullptr) {

@@ -2,10 +2,7 @@
 
 // Reads a call's rows, and shares its requests among threads.
 
-#include <atomic>
-#include <functional>
 #include <optional>
-#include <vector>
 
 #include "core/threads.h"
 #include "ops/sampler/cpu/slots.h"
@@ -76,30 +73,11 @@ class DraftWalker {
   int count_ = 0;
 };
 
-/// Calls `visit(space, task)` for each of `tasks`, which together cover the call's rows. Each
-/// thread has a `make_space()` of its own, and all are made first, so that running out changes
-/// nothing.
+/// `share_tasks`, for tasks that together cover the call's rows.
 template <class MakeSpace, class Visit>
 void share_out(const Context& context, const sampling::RowCall& call, std::int64_t tasks,
                MakeSpace make_space, Visit visit) {
-  // Enough work, in logits, to repay handing it to another thread.
-  constexpr std::int64_t kLogitsPerThread = 100'000;
-  Executor& executor = executor_of(context);
-  const std::int64_t worthwhile = lesser(tasks, call.rows * call.vocab_size / kLogitsPerThread);
-  const auto threads = static_cast<int>(lesser<std::int64_t>(worthwhile, executor.num_threads()));
-  if (threads <= 1) {
-    auto space = make_space();  // NOLINT(misc-const-correctness): some calls change theirs.
-    for (std::int64_t task = 0; task < tasks; ++task) visit(space, task);
-    return;
-  }
-  std::vector<decltype(make_space())> spaces;
-  spaces.reserve(threads);
-  for (int thread = 0; thread < threads; ++thread) spaces.push_back(make_space());
-  std::atomic<std::int64_t> next{0};
-  const auto work = [&](int thread) {
-    for (std::int64_t task = next++; task < tasks; task = next++) visit(spaces[thread], task);
-  };
-  executor.parallel_for(threads, std::cref(work));
+  share_tasks(context, threads_for(context, call.rows * call.vocab_size), tasks, make_space, visit);
 }
 
 }  // namespace logitkit::cpu

@@ -59,8 +59,8 @@ __device__ __forceinline__ Band list_band(Weights weights, KeyRange range, int b
             .count = collector.finish_hits<Reader, Reader::kIsRoomy ? 2 : 4>()};
   __syncthreads();
   if (range.reaches_top()) return band;
-  band.above.mass = block_all_reduce(mass, Sum{});
-  band.above_count = block_all_reduce(above, Sum{});
+  band.above.mass = block_sum(mass);
+  band.above_count = block_sum(above);
   return band;
 }
 
@@ -71,11 +71,11 @@ __device__ __forceinline__ Band collect_bands(const Band& offered) {
     return lane_id() < Team::size() ? Team::read(field, lane_id()) : 0;
   };
   const int count = of_lane(offered.count);
-  const Band all{.above = {offered.above.floor, warp_reduce(of_lane(offered.above.mass), Sum{})},
-                 .above_count = warp_reduce(of_lane(offered.above_count), Sum{}),
-                 .count = warp_reduce(count, Sum{})};
+  const Band all{.above = {offered.above.floor, warp_sum(of_lane(offered.above.mass))},
+                 .above_count = warp_sum(of_lane(offered.above_count)),
+                 .count = warp_sum(count)};
   const int block = warp_id() & (Team::size() - 1);
-  Key* const to = shared().shortlist + warp_reduce(lane_id() < block ? count : 0, Sum{});
+  Key* const to = shared().shortlist + warp_sum(lane_id() < block ? count : 0);
   const int end =
       block > 0 && all.count <= kShortlistSize ? __shfl_sync(kFullWarp, count, block) : 0;
   const int threads = kDrawThreads / Team::size();

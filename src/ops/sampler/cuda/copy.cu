@@ -119,7 +119,7 @@ __global__ void __launch_bounds__(kMoveThreads)
   for (int pair = thread_id(); pair < round_up(pairs, kWarpSize); pair += kMoveThreads) {
 #pragma unroll
     for (int part = 0; part < kPartCount; ++part) {
-      const int vectors = warp_reduce(pair < pairs ? moves[pair].vectors[part] : 0, Max{});
+      const int vectors = warp_max(pair < pairs ? moves[pair].vectors[part] : 0);
       if (lane_id() == 0) atomicMax(&longest[part], vectors);
     }
   }

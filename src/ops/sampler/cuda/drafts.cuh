@@ -41,8 +41,8 @@ __device__ __forceinline__ void read_drafts(const sampling::NestedCall& call, co
       atomicOr(&drafts.tiles[id >> 13], 1U << (id >> 8 & 31));
     }
   }
-  end = -warp_reduce(end, Max{});
-  bad = -warp_reduce(bad, Max{});
+  end = -warp_max(end);
+  bad = -warp_max(bad);
   if (lane_id() != 0) return;
   drafts.count = count;
   drafts.status = count > end ? Status::kSkipped : Status::kOk;

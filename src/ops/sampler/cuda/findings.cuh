@@ -42,7 +42,7 @@ __device__ __forceinline__ Softmax survey_raw_row(bool writes_top) {
   std::uint32_t greatest = 0;
   for_each_tile(
       [&](int tile) { greatest = greater(greatest, ordinal_of(shared().tiles[tile].extra)); });
-  const float max = from_ordinal(block_all_reduce(greatest, Max{}));
+  const float max = from_ordinal(block_max(greatest));
   const Weights weights = Weights::below(max, Weights::scale_for(1));
   const auto trade_maxima = [](int tile) {
     TileSummary& summary = shared().tiles[tile];
@@ -57,7 +57,7 @@ __device__ __forceinline__ Softmax survey_raw_row(bool writes_top) {
   });
   Adjustments& adjustments = shared().survey.adjustments;
   if (thread_id() == 0 && writes_top) adjustments = Adjustments{}.swap_into(shared().row);
-  const float total = weight_of(block_all_reduce(mass, Sum{}));
+  const float total = weight_of(block_sum(mass));
   const Softmax softmax{weights, kLowestFiniteKey,
                         is_finite(max) ? total : sampling::not_a_number()};
   if (!writes_top) return softmax;
@@ -80,8 +80,8 @@ inline __device__ __noinline__ Finding score_target(Softmax softmax) {
     before += static_cast<int>(summary.extra);
   });
   return {.logprob = softmax.logprob(value_of(shared().survey.target)),
-          .rank = block_all_reduce(before, Sum{}) + 1,
-          .entropy = softmax.entropy(block_all_reduce(surprise, Sum{}))};
+          .rank = block_sum(before) + 1,
+          .entropy = softmax.entropy(block_sum(surprise))};
 }
 
 /// A token's value after stage 6, or -inf if it is under `least`.
@@ -95,7 +95,7 @@ __device__ __forceinline__ float value_of_token(int token, float least) {
   if (!has_entry) return row.allows(token) ? Reader::value(token) : -kInfinity;
   float value = -kInfinity;
   for_each_entry<Reader>(least, [&](float x, int other) { value = other == token ? x : value; });
-  return from_ordinal(block_all_reduce(ordinal_of(value), Max{}));
+  return block_max(value);
 }
 
 /// Weighs the position's draft, if it has one, and returns its key if it is accepted. Otherwise it

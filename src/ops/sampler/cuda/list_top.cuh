@@ -39,14 +39,14 @@ __device__ __forceinline__ float greatest_from(int first) {
 __device__ __forceinline__ Key floor_from_few_piles(int k) {
   __shared__ std::uint32_t tops[kDrawWarps];
   const std::uint32_t own =
-      warp_reduce(ordinal_of(greatest_from(lane_id() * kDrawWarps + warp_id())), Max{});
+      warp_max(ordinal_of(greatest_from(lane_id() * kDrawWarps + warp_id())));
   if (lane_id() == 0) tops[warp_id()] = own;
   __syncthreads();
   const std::uint32_t top = tops[lane_id() % kDrawWarps];
   int reached = 0;
 #pragma unroll
   for (const std::uint32_t other : tops) reached += static_cast<int>(other >= top);
-  return floor_at(from_ordinal(warp_reduce(reached >= k ? top : 0, Max{})));
+  return floor_at(from_ordinal(warp_max(reached >= k ? top : 0)));
 }
 
 /// With a pile to four threads.
@@ -70,7 +70,7 @@ __device__ __forceinline__ Key floor_from_piles(int k) {
   reached += __shfl_xor_sync(kFullWarp, reached, 1);
   reached += __shfl_xor_sync(kFullWarp, reached, 2);
   return floor_at(
-      from_ordinal(block_all_reduce(ordinal_of(reached >= k ? top : -kInfinity), Max{})));
+      block_max(reached >= k ? top : -kInfinity));
 }
 
 /// As `find_top_k`, but quicker for a small k. Unless `is_exact`, the floor may keep more.

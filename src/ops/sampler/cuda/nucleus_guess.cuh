@@ -32,7 +32,7 @@ class NucleusGuess {
 
   /// A range that very likely holds the end, and fits the shortlist unless ties crowd it.
   [[nodiscard]] __device__ __forceinline__ KeyRange run(float max) const {
-    const Mass lightest = block_all_reduce(count_sample(), Sum{});
+    const Mass lightest = block_sum(count_sample());
     const Window window = window_around(tail_ / static_cast<float>(spacing_) - weight_of(lightest));
     const auto floor_of = [&](int bin) {
       return lesser(floor_at(max),
@@ -141,7 +141,7 @@ class NucleusGuess {
       const float inside = __fdividef(weight - under[item].weight, each[item]);
       if (inside >= 0) rank = fminf(under[item].count + inside, under[item + 1].count - 0.5F);
     }
-    rank = block_all_reduce(fmaxf(rank, 0), Max{});
+    rank = block_max(fmaxf(rank, 0));
     const auto wanted = __fdividef(kWantedTokens, static_cast<float>(spacing_));
     const float from = fmaxf(fminf(rank - wanted / 2, all.count - wanted), 0);
     // Both ends are counts of bins, and share one sum.
@@ -153,7 +153,7 @@ class NucleusGuess {
       ends += static_cast<int>(before < from && through <= rank);
       ends += static_cast<int>(through <= from + wanted || before <= rank) << 16;
     }
-    ends = block_all_reduce(ends, Sum{});
+    ends = block_sum(ends);
     return {ends & 0xFFFF, ends >> 16};
   }
 

@@ -19,7 +19,7 @@ struct KeptList {
 
 template <class Reader>
 __device__ __noinline__ Mass mass_from(Key floor, Weights weights) {
-  return block_all_reduce(weigh<Reader, false>(weights, floor - 1, 0).before, Sum{});
+  return block_sum(weigh<Reader, false>(weights, floor - 1, 0).before);
 }
 
 struct NucleusTask {
@@ -73,7 +73,7 @@ class NucleusSearch {
         both += mass_of(summary.sum * given.weights.weight(summary.max));
       }
     });
-    both = block_all_reduce(both, Sum{});
+    both = block_sum(both);
     const float share = __fdividef(static_cast<float>(static_cast<int>(both >> kCountShift)),
                                    static_cast<float>(row_tiles()));
     const float under = weight_of(both & ((Mass{1} << kCountShift) - 1));

@@ -5,6 +5,7 @@
 
 #include "cuda/block.cuh"
 #include "cuda/octet.cuh"
+#include "cuda/math.cuh"
 #include "math/penalties.h"
 #include "ops/sampler/cuda/shared.cuh"
 
@@ -97,8 +98,9 @@ struct TransformingReader {
 
   static __device__ __forceinline__ float raw_value(int token) {
     const sampling::Row& row = shared().row;
-    const float x = row.logits.real(token);
-    return row.softcap != 0 ? softcap_finite(x, row.softcap) : x;
+    float x[] = {row.logits.real(token)};
+    if (row.softcap != 0) softcap<Infinities::kStay>(x, row.softcap);
+    return x[0];
   }
 
   static __device__ __noinline__ float value(int token) {
@@ -135,22 +137,16 @@ struct TransformingReader {
     return recast<BFloat16>(stored).widened();
   }
 
-  static __device__ __forceinline__ float softcap_finite(float x, float cap) {
-    // Within 2 ulp. The exact division has a branch, which keeps a group's eight from overlapping.
-    float ratio;
-    asm("div.full.f32 %0, %1, %2;" : "=f"(ratio) : "f"(x), "f"(cap));
-    const float capped = cap * tanhf(ratio);
-    return is_finite(x) ? capped : x;
-  }
-
   static __device__ __forceinline__ Group capped(Group group) {
     const sampling::Row& row = shared().row;
     group = widened(group, row.logits.dtype);
     if (row.softcap != 0) {
+      float x[kGroupSize];
 #pragma unroll
-      for (int index = 0; index < kGroupSize; ++index) {
-        group.set(index, softcap_finite(group[index], row.softcap));
-      }
+      for (int index = 0; index < kGroupSize; ++index) x[index] = group[index];
+      softcap<Infinities::kStay>(x, row.softcap);
+#pragma unroll
+      for (int index = 0; index < kGroupSize; ++index) group.set(index, x[index]);
     }
     return group;
   }

@@ -31,11 +31,11 @@ class RowCandidates {
       if (surely_in_nucleus(summed_under(value_of(key)), row_mass_, limit())) return true;
     } else if (row_mass_ == 0) {
       const Weighing weighing = weigh<Reader, true>(weights_, key, top_k_floor_);
-      row_mass_ = block_all_reduce(weighing.total, Sum{});
-      return block_all_reduce(weighing.before, Sum{}) < limit();
+      row_mass_ = block_sum(weighing.total);
+      return block_sum(weighing.before) < limit();
     }
     const Mass before =
-        block_all_reduce(weigh<Reader, false>(weights_, key, top_k_floor_).before, Sum{});
+        block_sum(weigh<Reader, false>(weights_, key, top_k_floor_).before);
     // The chunks' sums are rounded as the list's order has it, so they may not decide a close call.
     const bool is_close =
         greater(before, limit()) - lesser(before, limit()) <= mass_margin(row_mass_);
@@ -89,11 +89,11 @@ class RowCandidates {
     if (has_chunk_top(thread_id()) && shared().chunk_tops[thread_id()] < value) {
       mass += mass_of(shared().chunk_sums[thread_id()]);
     }
-    return block_all_reduce(mass, Sum{});
+    return block_sum(mass);
   }
 
   [[nodiscard]] __device__ __forceinline__ Mass sum_entry_by_entry() const {
-    return block_all_reduce(tiles_under(kInfinity) + entries_mass<Reader>(weights_), Sum{});
+    return block_sum(tiles_under(kInfinity) + entries_mass<Reader>(weights_));
   }
 
   /// This thread's share.

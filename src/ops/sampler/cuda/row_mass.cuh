@@ -72,7 +72,7 @@ __device__ __forceinline__ Mass whole_row_mass(Weights weights) {
   for_each_tile([&](int tile) {
     mass += mass_of(shared().tiles[tile].sum * weights.weight(shared().tiles[tile].max));
   });
-  return block_all_reduce(mass, Sum{});
+  return block_sum(mass);
 }
 
 }  // namespace logitkit::cuda

@@ -104,7 +104,7 @@ class RowRace {
     constexpr float kUnit = 1 << 16;
     float sum = 0;
     for_each_summary([&](float x) { sum += weights_.weight(x); });
-    const auto summaries = block_all_reduce(static_cast<std::uint32_t>(sum * kUnit), Sum{});
+    const auto summaries = block_sum(static_cast<std::uint32_t>(sum * kUnit));
     const float weight = static_cast<float>(summaries) / kUnit;
     const float evenness = fminf(weight / static_cast<float>(row_tiles()), 1);
     return log2_of(weight * fmaxf(weight / 2, kTileSize * evenness * evenness)) - 2;
@@ -114,7 +114,7 @@ class RowRace {
   static __device__ __forceinline__ float earliest_log_time() {
     float negated = -kInfinity;
     for_each_tile([&](int tile) { negated = fmaxf(negated, -shared().tiles[tile].log_time); });
-    return -from_ordinal(block_all_reduce(ordinal_of(negated), Max{}));
+    return -block_max(negated);
   }
 
   /// Shortlists the sweep's tokens, and perhaps some tied just under its floor. Returns how many.

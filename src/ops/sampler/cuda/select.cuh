@@ -34,10 +34,10 @@ __device__ __forceinline__ Bin find_bin(int k) {
   const int counts[] = {static_cast<int>(loaded.x), static_cast<int>(loaded.y),
                         static_cast<int>(loaded.z), static_cast<int>(loaded.w)};
   const int own_total = counts[0] + counts[1] + counts[2] + counts[3];
-  const int warp_total = warp_reduce(own_total, Sum{});
+  const int warp_total = warp_sum(own_total);
   if (lane_id() == 0) warp_totals[warp_id()] = warp_total;
   __syncthreads();
-  const int before = warp_reduce(lane_id() < warp_id() ? warp_totals[lane_id()] : 0, Sum{});
+  const int before = warp_sum(lane_id() < warp_id() ? warp_totals[lane_id()] : 0);
   Bin found{.index = -1, .count = 0, .through = before + warp_total};
   // Only the warp in which the count reaches k has to scan.
   if (before < k && before + warp_total >= k) {
@@ -127,8 +127,8 @@ __device__ __forceinline__ void tighten(ShortlistSource source, Bracket& bracket
     top = greater(top, key);
     bottom = lesser(bottom, key);
   });
-  bracket.high = block_all_reduce(top, Max{});
-  bracket.low = ~block_all_reduce(~bottom, Max{});
+  bracket.high = block_max(top);
+  bracket.low = ~block_max(~bottom);
 }
 
 /// The least shift that leaves no more than `bits` of a distance up to `span`.
@@ -147,7 +147,7 @@ __device__ __forceinline__ Bracket narrow_evenly(const Source& source, Bracket b
   source.for_each_key({bracket.low, bracket.high, max}, above, [&](Key key) {
     atomicAdd(&shared().histogram[(bracket.high - key) >> shift], 1U);
   });
-  above = bracket.fresh ? 0 : block_all_reduce(above, Sum{});
+  above = bracket.fresh ? 0 : block_sum(above);
   const Bin bin = find_bin(k - above);
   bracket.inside = bin.count;
   bracket.through = above + bin.through;
@@ -180,7 +180,7 @@ __device__ __forceinline__ float common_value(int size, ValueAt value_at) {
   const float value = value_at(size / 2);
   int alike = 0;
   for_each_index(size, [&](int index) { alike += static_cast<int>(value_at(index) == value); });
-  return 2 * block_all_reduce(alike, Sum{}) >= size ? value : -kInfinity;
+  return 2 * block_sum(alike) >= size ? value : -kInfinity;
 }
 
 /// If the row's k-th token has `value`, narrows the bracket to a few ids and returns true. Counting
@@ -227,7 +227,7 @@ __device__ __forceinline__ Gathered isolate(const Source& source, Bracket bracke
       const int count = source.gather(range, above, KeyCollector(to, capacity));
       if (count <= capacity) {
         return {range.low, range.high, count,
-                range.reaches_top() ? 0 : block_all_reduce(above, Sum{})};
+                range.reaches_top() ? 0 : block_sum(above)};
       }
       if constexpr (Source::kIsRow) {
         const float tie = common_value(capacity, [&](int index) { return value_of(to[index]); });

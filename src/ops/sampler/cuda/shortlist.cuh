@@ -15,8 +15,8 @@ struct Weighing {
 
   /// Adds up the threads' shares.
   [[nodiscard]] __device__ __forceinline__ bool admits() const {
-    const Mass limit = nucleus_limit(block_all_reduce(total, Sum{}), shared().row.filters().top_p);
-    return block_all_reduce(before, Sum{}) < limit;
+    const Mass limit = nucleus_limit(block_sum(total), shared().row.filters().top_p);
+    return block_sum(before) < limit;
   }
 };
 
@@ -72,7 +72,7 @@ class ShortlistCandidates {
         best = greater(best, key_of(shared().scores[index], token_of(key) << kPlaceBits | index));
       }
     });
-    best = block_all_reduce(best, Max{});
+    best = block_max(best);
     if (best == 0) return {};
     const Key key = shared().shortlist[token_of(best) & ((1 << kPlaceBits) - 1)];
     return {.standing = key_of(value_of(best), token_of(key)), .value = value_of(key)};

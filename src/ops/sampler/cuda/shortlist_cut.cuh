@@ -61,8 +61,8 @@ class ShortlistCut {
     }
     const bool kept =
         thread_id() % 4 == 0 && own >= floor_ && above_.mass + before < limit_for(total);
-    const Mass mass = block_all_reduce(kept ? masses[index] : 0, Sum{});
-    return {lesser(above_.floor, ~block_all_reduce(kept ? ~own : 0, Max{})), above_.mass + mass};
+    const Mass mass = block_sum(kept ? masses[index] : 0);
+    return {lesser(above_.floor, ~block_max(kept ? ~own : 0)), above_.mass + mass};
   }
 
   struct MassBin {
@@ -90,10 +90,10 @@ class ShortlistCut {
       const Mass own = (Mass{halves[0]} << kLowBits) + halves[kDrawThreads];
       halves[0] = halves[kDrawThreads] = 0;
       Mass* const warp_totals = shared().finalist_masses;
-      const Mass warp_total = warp_reduce(own, Sum{});
+      const Mass warp_total = warp_sum(own);
       if (lane_id() == 0) warp_totals[warp_id()] = warp_total;
       __syncthreads();
-      const Mass before = warp_reduce(lane_id() < warp_id() ? warp_totals[lane_id()] : 0, Sum{});
+      const Mass before = warp_sum(lane_id() < warp_id() ? warp_totals[lane_id()] : 0);
       MassBin found{.index = -1, .before = before + warp_total};
       bool speaks = thread_id() == kDrawThreads - 1 && found.before < wanted;
       if (before < wanted && before + warp_total >= wanted) {
@@ -119,7 +119,7 @@ class ShortlistCut {
       keys[item] = cut.key_at(index) >= cut.floor_ ? cut.key_at(index) : 0;
       total += masses[item] = cut.mass_at(index);
     }
-    const Mass limit = cut.limit_ != 0 ? cut.limit_ : cut.limit_for(block_all_reduce(total, Sum{}));
+    const Mass limit = cut.limit_ != 0 ? cut.limit_ : cut.limit_for(block_sum(total));
     Kept kept = cut.above_;
 #pragma unroll 1
     while (kept.mass < limit) {
@@ -130,8 +130,8 @@ class ShortlistCut {
         high = greater(high, key);
         low = lesser(low, key - 1);  // 0 wraps around.
       }
-      high = block_all_reduce(high, Max{});
-      low = ~block_all_reduce(~low, Max{}) + 1;
+      high = block_max(high);
+      low = ~block_max(~low) + 1;
       if (high == 0) break;
       if (high == low) return {low, kept.mass + mass_of(cut.weights_.weight(value_of(low)))};
       const int shift = shift_into_bins(high - low, MassBins::kBits);

@@ -264,7 +264,7 @@ struct RowSource {
       above += __popc(higher);
 #pragma unroll
       for (int item = 0; item < Reader::kOpenBatch; ++item) {
-        const int count = warp_reduce(__popc(tied >> (item * kGroupSize) & 0xFFU), Sum{});
+        const int count = warp_sum(__popc(tied >> (item * kGroupSize) & 0xFFU));
         if (lane_id() == 0 && count > 0) visit(batch.firsts[item], count);
       }
     });
@@ -272,7 +272,7 @@ struct RowSource {
       above += static_cast<int>(x > value);
       if (x == value) visit(token, 1);
     });
-    return block_all_reduce(above, Sum{});
+    return block_sum(above);
   }
 
   /// Collects the range's keys, and returns how many there are. If they do not fit, that and

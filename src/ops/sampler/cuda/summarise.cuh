@@ -70,8 +70,8 @@ class Summariser {
   static __device__ __forceinline__ Key join() {
     const Key own = collect();
     const Key best = shared().row.filters().greedy
-                         ? block_all_reduce(own, Max{})
-                         : Key{block_all_reduce(static_cast<std::uint32_t>(own >> 32), Max{})}
+                         ? block_max(own)
+                         : Key{block_max(static_cast<std::uint32_t>(own >> 32))}
                                << 32;
     Team::arrive();
     return best;
@@ -161,10 +161,6 @@ class Summariser {
     return [first = first_token_of_lane(tile_)](int item) { return first + item * kTileSize; };
   }
 
-  static __device__ __forceinline__ float warp_max(float x) {
-    return from_ordinal(warp_reduce(ordinal_of(x), Max{}));
-  }
-
   static __device__ __forceinline__ Weights weights_below(float max, float scale) {
     return Weights::below(fmaxf(max, -kMaxFloat), scale);
   }
@@ -192,7 +188,7 @@ class Summariser {
     const Weights weights = weights_below(top, shared().row.filters().scale);
     float sum = merges ? kept_sum * weights.weight(earlier) : 0;
     for (const Adjusted adjusted : values.items) sum += weights.weight(adjusted.value);
-    sum = warp_reduce(sum, Sum{});
+    sum = warp_sum(sum);
     if (lane_id() == 0) kept_sum = sum;
   }
 
@@ -203,7 +199,7 @@ class Summariser {
     float sum = term(values[0]);
 #pragma unroll
     for (int index = 1; index < kGroupSize; ++index) sum += term(values[index]);
-    return warp_reduce(__float2uint_rn(sum * kSumUnit), Sum{});
+    return warp_sum(__float2uint_rn(sum * kSumUnit));
   }
 
   /// Lane i has the summary of the batch's i-th tile.
@@ -284,7 +280,7 @@ class Summariser {
   __device__ __forceinline__ void summarise_for_score(int tiles) const {
     const float scale = shared().row.filters().scale;
     const int before =
-        warp_reduce(__popc(loads_.bits_kept(Floor(shared().survey.target + 1), firsts())), Sum{});
+        warp_sum(__popc(loads_.bits_kept(Floor(shared().survey.target + 1), firsts())));
     std::uint32_t own_surprise = 0;
     const LaneSummary own = summarise_each<true>(scale, [&](int item, float max) {
       const Weights weights = weights_below(max, scale);

@@ -94,9 +94,9 @@ __device__ __forceinline__ int first_token(float max, int tile) {
   // Negated, so that the greatest is the first. Every warp has the tile's answer by itself.
   int best =
       hits != 0 ? -(first_of(0) + __ffs(static_cast<int>(hits)) - 1) : -kMaxTiles * kTileSize;
-  if (shared().row.entry_count == 0) return -warp_reduce(best, Max{});
+  if (shared().row.entry_count == 0) return -warp_max(best);
   for_each_entry<Reader>(max, [&](float, int token) { best = greater(best, -token); });
-  return -block_all_reduce(best, Max{});
+  return -block_max(best);
 }
 
 /// The first token's key, given what `Summariser::join` found in a greedy row.

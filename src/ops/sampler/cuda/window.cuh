@@ -30,7 +30,7 @@ inline __device__ __noinline__ void recount_window(sampling::Slot slot, Tally& t
       counts[index] += tally.amounts[cell];
       found += static_cast<int>(tally.amounts[cell]);
     });
-    if (block_all_reduce(found, Sum{}) == size) continue;
+    if (block_sum(found) == size) continue;
     // A late entry that is in the window trades places with an early one that is not.
     tally.match(slot.entries, kMaxPenaltyWindow, entry_count, [&](int index, int cell) {
       int early = atomicAdd(&vacant, 1);

@@ -1,0 +1,1 @@
+"""The benchmarks of the softmax family and the reductions."""

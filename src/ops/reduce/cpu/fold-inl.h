@@ -1,0 +1,144 @@
+// Reduces each line of a panel. Highway includes this once an instruction set.
+#if defined(LOGITKIT_OPS_REDUCE_CPU_FOLD_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef LOGITKIT_OPS_REDUCE_CPU_FOLD_INL_H_
+#undef LOGITKIT_OPS_REDUCE_CPU_FOLD_INL_H_
+#else
+#define LOGITKIT_OPS_REDUCE_CPU_FOLD_INL_H_
+#endif
+
+#include "cpu/vector-inl.h"
+#include "ops/reduce/cpu/panel.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace logitkit::cpu::HWY_NAMESPACE {
+
+static_assert(kLanes <= kMostLanes);
+
+// A `Fold` has `kEmpty`, `combine(a, b)`, and `term(x, given, places)`, which makes a vector's terms
+// from its elements, a value given for each line, and their places in the panel's lines. Terms are
+// combined in trees of `kFan`, and no chain of those is much longer, so that a sum is near pairwise.
+inline constexpr int kFan = 8;
+
+template <class Fold, int kCount = kFan, class Term>
+HWY_INLINE Floats fold_tree(const Term& term, int first = 0) {
+  if constexpr (kCount == 1) {
+    return term(first);
+  } else {
+    const Floats low = fold_tree<Fold, kCount / 2>(term, first);
+    return Fold::combine(low, fold_tree<Fold, kCount / 2>(term, first + kCount / 2));
+  }
+}
+
+/// Leaves the lanes to be combined. It asks the cache for the elements `ahead` of those it reads.
+template <class Fold, class T>
+HWY_INLINE Floats fold_row(const T* row, int width, Floats given, std::int64_t ahead) {
+  const auto term_at = [&](Floats x, int at) LOGITKIT_INLINE_LAMBDA {
+    return Fold::term(x, given, hn::Add(hn::Iota(kFloats, 0), splat(static_cast<float>(at))));
+  };
+  constexpr int kTree = kFan * kLanes;
+  Floats all = splat(Fold::kEmpty);
+  int at = 0;
+  while (at + kTree <= width) {
+    Floats some = splat(Fold::kEmpty);
+    for (const int last = lesser(width, at + kFan * kTree) - kTree; at <= last; at += kTree) {
+      some = Fold::combine(some, fold_tree<Fold>([&](int item) LOGITKIT_INLINE_LAMBDA {
+                             prefetch_line(row + ahead + at, item * kLanes);
+                             return term_at(load(row + at + item * kLanes), at + item * kLanes);
+                           }));
+    }
+    all = Fold::combine(all, some);
+  }
+  Floats rest = splat(Fold::kEmpty);
+  for (; at + kLanes <= width; at += kLanes) {
+    __builtin_prefetch(row + ahead + at);
+    rest = Fold::combine(rest, term_at(load(row + at), at));
+  }
+  if (at < width) {
+    const Floats last = term_at(load_first(row + at, width - at), at);
+    rest = Fold::combine(rest, hn::IfThenElse(hn::FirstN(kFloats, width - at), last, splat(Fold::kEmpty)));
+  }
+  return width < kTree ? rest : Fold::combine(all, rest);
+}
+
+/// Lane i of the result combines the lanes of vector i, in an order that `count` does not change.
+template <class Fold>
+HWY_INLINE Floats fold_lanes(Floats (&vectors)[kLanes], int count) {
+  HWY_UNROLL(4)
+  for (int left = kLanes; left > 1; left /= 2) {
+    HWY_UNROLL(8)
+    for (int pair = 0; 2 * pair < count; ++pair) {
+      const Floats low = vectors[2 * pair];
+      const Floats high = vectors[lesser(2 * pair + 1, count - 1)];
+      vectors[pair] = Fold::combine(hn::ConcatEven(kFloats, high, low), hn::ConcatOdd(kFloats, high, low));
+    }
+    count = (count + 1) / 2;
+  }
+  return vectors[0];
+}
+
+template <class Fold, class T>
+HWY_INLINE void fold_rows(const Panel& panel, const float* given, std::int64_t ahead, float* to) {
+  const T* row = static_cast<const T*>(panel.x);
+  for (int first = 0; first < panel.rows; first += kLanes) {
+    const int count = lesser(kLanes, panel.rows - first);
+    Floats vectors[kLanes];
+    for (int line = 0; line < count; ++line, row += panel.x_step) {
+      vectors[line] = fold_row<Fold>(row, panel.width, splat(given[first + line]), ahead);
+    }
+    store(count == kLanes ? fold_lanes<Fold>(vectors, kLanes) : fold_lanes<Fold>(vectors, count), to + first);
+  }
+}
+
+/// Goes along a few rows at a time, as the cache's own prefetcher likes.
+template <class Fold, class T>
+HWY_INLINE void fold_columns(const Panel& panel, const float* given, std::int64_t ahead, float* to) {
+  const int width = panel.width;
+  const std::int64_t step = panel.x_step;
+  for (int first = 0; first < panel.rows; first += kFan) {
+    const T* const top = static_cast<const T*>(panel.x) + first * step;
+    const int count = lesser(kFan, panel.rows - first);
+    int at = 0;
+    const auto term = [&](Floats x, int row) LOGITKIT_INLINE_LAMBDA {
+      return Fold::term(x, load(given + at), splat(static_cast<float>(first + row)));
+    };
+    const auto keep = [&](Floats some) LOGITKIT_INLINE_LAMBDA {
+      store(first == 0 ? some : Fold::combine(load(to + at), some), to + at);
+    };
+    for (; count == kFan && at + kLanes <= width; at += kLanes) {
+      keep(fold_tree<Fold>([&](int row) LOGITKIT_INLINE_LAMBDA {
+        __builtin_prefetch(top + row * step + at + ahead);
+        return term(load(top + row * step + at), row);
+      }));
+    }
+    for (; at < width; at += kLanes) {
+      Floats some = splat(Fold::kEmpty);
+      for (int row = 0; row < count; ++row) {
+        const T* const from = top + row * step + at;
+        some = Fold::combine(some, term(at + kLanes <= width ? load(from) : load_first(from, width - at), row));
+      }
+      keep(some);
+    }
+  }
+}
+
+enum class Visit : std::uint8_t {
+  kFirst,  ///< The panel comes from memory.
+  kAgain,  ///< It is in the cache, and the time serves to fetch the next.
+};
+
+/// Writes one value a line to `to`.
+template <class Fold, class T, bool kAcross>
+HWY_NOINLINE void fold_lines(const Panel& panel, const float* given, Visit visit, float* to) {
+  constexpr std::int64_t kPage = 4096 / sizeof(T);
+  if constexpr (kAcross) {
+    const std::int64_t near = panel.x_step == panel.width ? greater(kPage, kFan * panel.x_step) : kFan * panel.x_step;
+    fold_columns<Fold, T>(panel, given, visit == Visit::kFirst ? near : panel.to_next, to);
+  } else {
+    fold_rows<Fold, T>(panel, given, visit == Visit::kFirst ? kPage : panel.to_next, to);
+  }
+}
+
+}  // namespace logitkit::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+#include "logitkit/context.h"
+#include "ops/reduce/cpu/panels.h"
+
+namespace logitkit::cpu {
+
+/// A unit whose lines are reduced, and the chunks of it that fall to this thread.
+struct Reduced {
+  const Stage& stage;
+  Unit unit;
+  States states;
+  std::int64_t first_chunk;
+  std::int64_t end_chunk;
+};
+
+/// Reduces every unit, and calls `finish` for its chunks, or for each of several slices of them if
+/// there are too few units for the threads. Chunks are merged as one binary tree either way.
+void reduce_units(const Context& context, const Panels& panels, Reduction reduction,
+                  const std::function<void(const Reduced&)>& finish);
+
+}  // namespace logitkit::cpu

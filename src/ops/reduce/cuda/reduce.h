@@ -1,0 +1,31 @@
+#pragma once
+
+// The first launch of a reduction whose units are split, for other ops to follow with their own.
+
+#include <cstddef>
+
+#include "cuda/launch.h"
+#include "cuda/temporary.h"
+#include "ops/reduce/cuda/tiling.h"
+
+namespace logitkit::cuda {
+
+/// Room for what the splits of any reduction leave.
+Temporary room_for_partials(const Context& context, const Sweep& sweep, const Tiling& tiling);
+
+/// Leaves a `MassState` for each split of each line.
+void launch_partial_masses(const Context& context, const Sweep& sweep, const Tiling& tiling,
+                           void* partials);
+
+/// For a kernel that calls `wait_for_prior_kernel`.
+template <auto kKernel, class... Arguments>
+void launch_sweep(const Context& context, const Sweep& sweep, const Tiling& tiling,
+                  const Arguments&... arguments) {
+  launch(kKernel,
+         {.blocks = tiling.blocks(),
+          .threads = kSweepThreads,
+          .starts_early = can_start_early<kKernel>(context.device()) && knob("PDL", 1)},
+         context, tiling, arguments..., knob("PRE", 1), sweep);
+}
+
+}  // namespace logitkit::cuda

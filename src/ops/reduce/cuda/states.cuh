@@ -1,0 +1,196 @@
+#pragma once
+
+// What each reduction keeps of a line. A state starts empty, absorbs patches and merges with
+// others; `join` merges those of a team. Sums pass to f64 once a patch, which costs next to nothing
+// and keeps the longest line as exact as the shortest.
+
+#include "cuda/math.cuh"
+#include "ops/reduce/cuda/team.cuh"
+#include "ops/reduce/cuda/walker.cuh"
+
+namespace logitkit::cuda {
+
+/// Reduces `states[i].*member` over a team, for each i.
+template <class State, int kCount, class T, class Op>
+__device__ __forceinline__ void reduce_member(const Team& team, State (&states)[kCount],
+                                              T State::* member, Op op) {
+  T values[kCount];
+#pragma unroll
+  for (int line = 0; line < kCount; ++line) values[line] = states[line].*member;
+  team.reduce(values, op);
+#pragma unroll
+  for (int line = 0; line < kCount; ++line) states[line].*member = values[line];
+}
+
+__device__ __forceinline__ void write_float(const Operand& to, std::int64_t offset, float value) {
+  dispatch_float(to.dtype, [&]<class T>(std::type_identity<T>) {
+    static_cast<T*>(to.data)[offset] = narrow<T>(value);
+  });
+}
+
+struct SumState {
+  double sum = 0;
+
+  /// The spare elements are zeros.
+  template <class Tile>
+  __device__ __forceinline__ void absorb(const Tile& tile, int line) {
+    sum += fold(tile.values[line], Sum{});
+  }
+
+  __device__ __forceinline__ void merge(const SumState& other) { sum += other.sum; }
+
+  template <int kCount>
+  static __device__ __forceinline__ void join(const Team& team, SumState (&states)[kCount]) {
+    reduce_member(team, states, &SumState::sum, Sum{});
+  }
+
+  __device__ __forceinline__ void write(const Operand& to, std::int64_t offset) const {
+    write_float(to, offset, static_cast<float>(sum));
+  }
+};
+
+struct MaxState {
+  float max = -kInfinity;
+
+  template <class Tile>
+  __device__ __forceinline__ void absorb(const Tile& tile, int line) {
+    merge({fold(tile.values[line], Max{})});
+  }
+
+  __device__ __forceinline__ void merge(const MaxState& other) { max = Max{}(max, other.max); }
+
+  template <int kCount>
+  static __device__ __forceinline__ void join(const Team& team, MaxState (&states)[kCount]) {
+    reduce_member(team, states, &MaxState::max, Max{});
+  }
+
+  __device__ __forceinline__ void write(const Operand& to, std::int64_t offset) const {
+    write_float(to, offset, max);
+  }
+};
+
+struct ArgmaxState {
+  float max = -kInfinity;
+  std::int64_t index = INT64_MAX;
+
+  template <class Tile>
+  __device__ __forceinline__ void absorb(const Tile& tile, int line) {
+    const float top = fold(tile.values[line], Max{});
+    if (tile.length <= 0 || top < max) return;
+    int place = 0;
+#pragma unroll
+    for (int at = Tile::kLength - 1; at >= 0; --at) {
+      const float value = tile.values[line][at];
+      if (value == top || isnan(value)) place = at;
+    }
+    merge({top, tile.index_of(place)});
+  }
+
+  __device__ __forceinline__ void merge(const ArgmaxState& other) {
+    if (outranks(other.max, other.index, max, index)) *this = {other.max, other.index};
+  }
+
+  template <int kCount>
+  static __device__ __forceinline__ void join(const Team& team, ArgmaxState (&states)[kCount]) {
+    float tops[kCount];
+#pragma unroll
+    for (int line = 0; line < kCount; ++line) tops[line] = states[line].max;
+    reduce_member(team, states, &ArgmaxState::max, Max{});
+#pragma unroll
+    for (int line = 0; line < kCount; ++line) {
+      const bool leads = tops[line] == states[line].max || isnan(tops[line]);
+      states[line].index = leads ? -states[line].index : -INT64_MAX;
+    }
+    reduce_member(team, states, &ArgmaxState::index, Max{});
+#pragma unroll
+    for (ArgmaxState& state : states) state.index = -state.index;
+  }
+
+  __device__ __forceinline__ void write(const Operand& to, std::int64_t offset) const {
+    static_cast<std::int64_t*>(to.data)[offset] = index;
+  }
+};
+
+/// What is taken from values before their exponentials. It is not -inf, so that -inf weighs 0.
+__device__ __forceinline__ float shift_below(float max) { return fmaxf(max, -kMaxFloat); }
+
+/// The sum of exp(x - `top`).
+struct MassState {
+  /// One of the values, within 1 of the greatest. Each rise then shrinks the sum so far by e or
+  /// more, so the rounding of many rises cannot build up.
+  float top = -kInfinity;
+  double sum = 0;
+
+  template <class Tile>
+  __device__ __forceinline__ void absorb(const Tile& tile, int line) {
+    const float max = fold(tile.values[line], Max{});
+    if (max > top + 1 || isnan(max)) raise(max);
+    const float shift = shift_below(top);
+    float weights[Tile::kLength];
+#pragma unroll
+    for (int at = 0; at < Tile::kLength; ++at) weights[at] = quick_exp(tile.values[line][at] - shift);
+    sum += fold(weights, Sum{});
+  }
+
+  __device__ __forceinline__ void merge(MassState other) {
+    raise(Max{}(top, other.top));
+    other.raise(top);
+    sum += other.sum;
+  }
+
+  template <int kCount>
+  static __device__ __forceinline__ void join(const Team& team, MassState (&states)[kCount]) {
+    float tops[kCount];
+    float sums[kCount];
+#pragma unroll
+    for (int line = 0; line < kCount; ++line) tops[line] = states[line].top;
+    team.reduce(tops, Max{});
+#pragma unroll
+    for (int line = 0; line < kCount; ++line) {
+      states[line].raise(tops[line]);
+      sums[line] = static_cast<float>(states[line].sum);
+    }
+    team.reduce(sums, Sum{});
+#pragma unroll
+    for (int line = 0; line < kCount; ++line) states[line].sum = sums[line];
+  }
+
+  __device__ __forceinline__ void write(const Operand& to, std::int64_t offset) const {
+    write_float(to, offset, is_finite(top) ? top + logf(static_cast<float>(sum)) : top);
+  }
+
+ private:
+  __device__ __forceinline__ void raise(float higher) {
+    sum *= quick_exp(top - shift_below(higher));
+    top = higher;
+  }
+};
+
+/// The states that the splits of a first launch leave for a second.
+template <class State>
+struct Partials {
+  State* states = nullptr;
+  unsigned splits = 0;
+
+  /// The line is one of the `kLines` at a seat.
+  template <int kLines>
+  [[nodiscard]] __device__ __forceinline__ State& at(const Tiling& tiling, const Seat& seat,
+                                                     unsigned split, int line) const {
+    const unsigned slot = static_cast<unsigned>(seat.unit) * splits + split;
+    return states[(slot * kLines + line) << tiling.span_bits | seat.column];
+  }
+
+  /// Each member of a team merges its share.
+  template <int kLines>
+  __device__ __forceinline__ void merge_into(State (&own)[kLines], const Tiling& tiling,
+                                             const Seat& seat) const {
+    if (seat.unit >= tiling.units) return;
+#pragma unroll(kLines == 1 ? 4 : 2)
+    for (unsigned split = seat.member; split < splits; split += 1U << tiling.team_bits) {
+#pragma unroll
+      for (int line = 0; line < kLines; ++line) own[line].merge(at<kLines>(tiling, seat, split, line));
+    }
+  }
+};
+
+}  // namespace logitkit::cuda

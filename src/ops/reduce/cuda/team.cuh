@@ -1,0 +1,66 @@
+#pragma once
+
+// Reductions over the members of a team, who are not neighbours in a sweep across.
+
+#include "cuda/block.cuh"
+#include "ops/reduce/cuda/tiling.h"
+
+namespace logitkit::cuda {
+
+/// The threads whose numbers differ only in `bits` bits, from `first_bit` up.
+struct Team {
+  int first_bit;
+  int bits;
+
+  /// For a team within one warp. The whole warp makes the call.
+  template <class T, int kCount, class Op>
+  __device__ __forceinline__ void reduce_in_warp(T (&values)[kCount], Op op) const {
+    if (first_bit == 0 && bits >= kWarpBits) {
+      warp_reduce<BlockShape::kWholeWarps>(values, op);
+      return;
+    }
+#pragma unroll 1
+    for (int bit = first_bit; bit < lesser(first_bit + bits, kWarpBits); ++bit) {
+      detail::butterfly(values, 1 << bit, op);
+    }
+  }
+
+  /// Every member gets the results. The whole block makes the call.
+  template <class T, int kCount, class Op>
+  __device__ __forceinline__ void reduce(T (&values)[kCount], Op op) const {
+    reduce_in_warp(values, op);
+    if (first_bit + bits <= kWarpBits) return;
+    const int warps = 1 << (first_bit + bits - kWarpBits);
+    auto* const partials = static_cast<T*>(storage<kCount>());
+#pragma unroll
+    for (int item = 0; item < kCount; ++item) partials[item * kSweepThreads + thread_id()] = values[item];
+    __syncthreads();
+    const T* const first = partials + (warp_id() & -warps) * kWarpSize + lane_id();
+#pragma unroll
+    for (int item = 0; item < kCount; ++item) {
+      values[item] = first[item * kSweepThreads];
+#pragma unroll
+      for (int warp = 1; warp < kSweepThreads / kWarpSize; ++warp) {
+        if (warp < warps) values[item] = op(values[item], first[item * kSweepThreads + warp * kWarpSize]);
+      }
+    }
+    __syncthreads();
+  }
+
+ private:
+  static constexpr int kWarpBits = 5;
+
+  template <int kCount>
+  static __device__ __forceinline__ void* storage() {
+    __shared__ std::uint64_t words[kCount * kSweepThreads];
+    return words;
+  }
+};
+
+/// Combines a thread's own values, as a tree.
+template <int kCount, class Op>
+__device__ __forceinline__ float fold(const float (&values)[kCount], Op op) {
+  return detail::fold<kCount>(values, 0, kCount, op);
+}
+
+}  // namespace logitkit::cuda

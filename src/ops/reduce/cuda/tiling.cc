@@ -1,0 +1,87 @@
+#include "ops/reduce/cuda/tiling.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstdlib>  // KNOB
+
+namespace logitkit::cuda {
+int knob(const char* name, int fallback) { const char* v = getenv(name); return v ? atoi(v) : fallback; }  // KNOB
+namespace {
+
+constexpr std::int64_t kQuad = 4;
+constexpr int kWarpBits = 5;
+
+bool is_aligned(const Sweep& sweep, const Operand& operand, std::int64_t Offsets::* member) {
+  if (operand.data == nullptr) return true;
+  const Axis& along = sweep.across ? sweep.lines : sweep.run;
+  std::int64_t steps = (sweep.across ? sweep.run : sweep.lines).step.*member;
+  for (const Axes* axes : {&sweep.outer, &sweep.segments}) {
+    for (int axis = 0; axis < axes->rank; ++axis) steps |= axes->axes[axis].step.*member;
+  }
+  return along.step.*member == 1 && steps % kQuad == 0 &&
+         reinterpret_cast<std::uintptr_t>(operand.data) % (kQuad * size_of(operand.dtype)) == 0;
+}
+
+/// A warp's width of quads, unless there are fewer lines.
+int widest_span(const Sweep& sweep) {
+  return sweep.across ? std::min(bits_for(divide_up(sweep.lines.size, kQuad)), kWarpBits) : 0;
+}
+
+}  // namespace
+
+int bits_for(std::int64_t count) {
+  return static_cast<int>(std::bit_width(std::max<std::uint64_t>(count, 1) - 1));
+}
+
+unsigned Tiling::blocks() const {
+  // The limit on elements keeps this within a grid: a block takes over 2^9 or writes over 2^7.
+  return static_cast<unsigned>(
+      divide_up(units * splits, std::int64_t{kSweepThreads >> (span_bits + team_bits)}));
+}
+
+Tiling tile(const Sweep& sweep, int quads, int span_bits, int most_team_bits) {
+  const std::int64_t length = sweep.across ? quads : quads * kQuad;
+  Tiling tiling;
+  tiling.span_bits = span_bits;
+  tiling.team_bits = std::min(bits_for(divide_up(sweep.run.size, length)), most_team_bits);
+  tiling.aligned =
+      is_aligned(sweep, sweep.x, &Offsets::x) && is_aligned(sweep, sweep.y, &Offsets::y);
+  tiling.units_in_lines = divide_up(sweep.lines.size, sweep.across ? kQuad << span_bits : 1);
+  tiling.units = tiling.units_in_lines * sweep.outer.count();
+  tiling.tiles_in_run = divide_up(sweep.run.size, length << tiling.team_bits);
+  tiling.tiles = tiling.tiles_in_run * sweep.segments.count();
+  return tiling;
+}
+
+Tiling tile_reduction(const Sweep& sweep, int multiprocessors) {
+  const int kNarrowestSpan = knob("SPAN", 3);  // Two sectors of 16-bit elements.
+  const std::int64_t kFewTiles = knob("FEW", 3);  // They take less time than a second launch.
+  constexpr std::int64_t kMostSplits = 4096;
+  const std::int64_t ample_blocks = std::int64_t{knob("AMPLE", 8)} * multiprocessors;
+  for (int span_bits = widest_span(sweep);; --span_bits) {
+    Tiling tiling = tile(sweep, kDeepQuads, span_bits, std::min(kSweepThreadBits - span_bits, knob("TEAM", 8)));
+    if (tiling.tiles <= kFewTiles || tiling.blocks() >= ample_blocks) return tiling;
+    const std::int64_t threads = tiling.units << (span_bits + tiling.team_bits);
+    const std::int64_t wanted = divide_up(knob("WANT", 16) * multiprocessors * std::int64_t{kSweepThreads}, threads);
+    const std::int64_t tiles_each = divide_up(tiling.tiles, std::min(wanted, kMostSplits >> span_bits));
+    tiling.splits = static_cast<unsigned>(divide_up(tiling.tiles, tiles_each));
+    // A narrower span has larger teams, and leaves each member less to merge.
+    if (span_bits <= kNarrowestSpan || tiling.splits <= 1U << tiling.team_bits) return tiling;
+  }
+}
+
+Tiling tile_merge(const Tiling& first) {
+  Tiling tiling = first;
+  tiling.team_bits = std::min(bits_for(first.splits), kSweepThreadBits - first.span_bits);
+  tiling.splits = 1;
+  return tiling;
+}
+
+Tiling tile_map(const Sweep& sweep, int quads) {
+  const int span_bits = widest_span(sweep);
+  Tiling tiling = tile(sweep, quads, span_bits, kSweepThreadBits - span_bits);
+  tiling.splits = static_cast<unsigned>(tiling.tiles);
+  return tiling;
+}
+
+}  // namespace logitkit::cuda

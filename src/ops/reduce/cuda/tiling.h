@@ -1,0 +1,51 @@
+#pragma once
+
+// How a sweep is spread over the GPU.
+//
+// A *unit* is one line, or in a sweep across, 4 << `span_bits` neighbouring lines. Its runs are cut
+// into *tiles*, and a *team* of 1 << `team_bits` threads takes a tile at a time, a patch each; in a
+// sweep across there is a team for each four lines. From the lowest bit, a thread's number is its
+// place in the span, its place in the team, and its *slot*: a unit and one of its `splits`.
+
+#include <cstdint>
+
+#include "ops/reduce/sweep.h"
+
+namespace logitkit::cuda {
+
+inline constexpr int kSweepThreadBits = 8;
+inline constexpr unsigned kSweepThreads = 1U << kSweepThreadBits;
+/// The quads of a patch in a reduction: enough bytes in flight, in few enough registers.
+inline constexpr int kDeepQuads = 8;
+
+struct Tiling {
+  int span_bits = 0;
+  int team_bits = 0;
+  unsigned splits = 1;   ///< Teams that share a unit, each taking every `splits`-th tile.
+  bool aligned = false;  ///< Whether all quads of `x` and `y` are contiguous and aligned.
+  std::int64_t units = 0;
+  std::int64_t units_in_lines = 0;  ///< Along `Sweep::lines`.
+  std::int64_t tiles = 0;           ///< Of a unit.
+  std::int64_t tiles_in_run = 0;
+
+  [[nodiscard]] unsigned blocks() const;
+};
+
+/// The least number of bits that count to `count`.
+int bits_for(std::int64_t count);
+
+/// With teams of at most 1 << `most_team_bits`, patches of `quads`, and no splits.
+Tiling tile(const Sweep& sweep, int quads, int span_bits, int most_team_bits);
+
+/// Splits units only if there are too few to keep the multiprocessors busy.
+Tiling tile_reduction(const Sweep& sweep, int multiprocessors);
+
+/// For a launch that merges what the splits of `first` leave.
+Tiling tile_merge(const Tiling& first);
+
+/// Gives each tile a team of its own.
+Tiling tile_map(const Sweep& sweep, int quads);
+
+int knob(const char* name, int fallback);  // KNOB
+
+}  // namespace logitkit::cuda

@@ -1,0 +1,146 @@
+// A softmax that holds each row in registers: in part of a warp, or a tile in each warp of a block
+// or a cluster. The tiles, and the order of their sum, depend on the row's length alone, so a row's
+// bits are the same in any batch.
+
+#include "cuda/inbox.cuh"
+#include "cuda/launch.h"
+#include "ops/reduce/cuda/states.cuh"
+#include "ops/softmax/cuda/resident.h"
+
+namespace logitkit::cuda {
+namespace {
+
+constexpr int kWarpBits = 5;
+constexpr int kShallowQuads = 2;
+constexpr int kMostTiles = 256;
+constexpr int kMostWarps = 32;
+
+/// A greatest value, and the sum of exp(x - max).
+struct Mass {
+  float max;
+  float sum;
+};
+
+/// Each lane takes every 32nd tile.
+__device__ __forceinline__ Mass merged(const float2* tiles, int count) {
+  float max = -kMaxFloat;
+#pragma unroll 4
+  for (int tile = lane_id(); tile < count; tile += kWarpSize) max = fmaxf(max, tiles[tile].x);
+  max = warp_max(max);
+  float sum = 0;
+#pragma unroll 4
+  for (int tile = lane_id(); tile < count; tile += kWarpSize) {
+    sum = fmaf(tiles[tile].y, quick_exp(tiles[tile].x - max), sum);
+  }
+  return {max, warp_sum(sum)};
+}
+
+/// With `Blocks` void, a row lies within a warp.
+template <int kQuads, class Blocks>
+__global__ void __launch_bounds__(std::is_void_v<Blocks> ? kSweepThreads : kMostWarps * kWarpSize, std::is_void_v<Blocks> ? 4 : 1)
+    resident_kernel(const __grid_constant__ Tiling tiling, bool takes_log, int pre, int ahead,
+                    const __grid_constant__ Sweep sweep) {
+  constexpr bool kShared = !std::is_void_v<Blocks>;
+  __shared__ Inbox<kShared ? kMostTiles : 1> inbox;
+  Seat seat{};
+  if constexpr (kShared) {
+    if constexpr (!kHasCode<Blocks>) return;
+    inbox.template open<Blocks>();
+    seat = {.unit = Blocks::index(),
+            .split = Blocks::rank() * (blockDim.x / kWarpSize) + warp_id(),
+            .member = lane_id()};
+  } else {
+    seat = Seat::of_thread<false>(tiling);
+  }
+  const Walker<kQuads, false> walker(sweep, tiling, seat);
+  Tile<kQuads, false> tile;
+  walker.locate(seat.split, tile);
+  if (pre) walker.prefetch(tile);
+  wait_for_prior_kernel();
+  admit_next_kernel();
+  tile.load(sweep.x);
+  if (ahead > 0 && seat.unit + ahead < tiling.units && tile.in_quads && tile.has(thread_id() % kQuads, 0)) {
+    prefetch_to_l2(static_cast<const std::byte*>(sweep.x.data) + (tile.first.x + ahead * sweep.lines.step.x + thread_id() % kQuads * tile.quad_step.x) * (sweep.x.dtype == DType::kFloat32 ? 4 : 2));
+  }
+
+  const Team team{0, kShared ? kWarpBits : tiling.team_bits};
+  float max[] = {fold(tile.values[0], Max{})};
+  team.reduce_in_warp(max, Max{});
+  Mass own{.max = shift_below(max[0]), .sum = 0};
+  float weights[kQuads * kQuad];
+#pragma unroll
+  for (int at = 0; at < kQuads * kQuad; ++at) {
+    const float gap = tile.values[0][at] - own.max;
+    weights[at] = quick_exp(gap);
+    tile.values[0][at] = takes_log ? gap : weights[at];
+  }
+  float sum[] = {fold(weights, Sum{})};
+  team.reduce_in_warp(sum, Sum{});
+  own.sum = sum[0];
+
+  Mass row = own;
+  if constexpr (kShared) {
+    row = merged(inbox.template post<Blocks>(seat.split, {own.max, own.sum}),
+                 static_cast<int>(tiling.tiles));
+  }
+  // The tile's own maximum may be far under the row's, where only `expf` is exact enough.
+  const float drop = own.max - row.max;
+  const float scale = takes_log ? 1 : (kShared ? expf(drop) : 1) * __frcp_rn(row.sum);
+  const float offset = takes_log ? drop - logf(row.sum) : 0;
+  tile.apply([&](float value, int /*line*/) { return fmaf(value, scale, offset); });
+  tile.store(sweep.y);
+}
+
+struct Hardware {
+  bool starts_early;
+  int largest_cluster;
+};
+
+/// Loads the kernels, the first time.
+Hardware hardware_of(Device device) {
+  static PerDevice<Hardware> known;
+  return known.get(device, [] {
+    constexpr auto kKernel = resident_kernel<kDeepQuads, Cluster>;
+    if (load(kKernel).ptxVersion < 90) return Hardware{false, 1};
+    check(cudaFuncSetAttribute(kKernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1),
+          "allowing large clusters");
+    cudaLaunchConfig_t config{.gridDim = 16, .blockDim = kMostWarps / 2 * kWarpSize};
+    int size = 0;
+    check(cudaOccupancyMaxPotentialClusterSize(&size, kKernel, &config), "sizing clusters");
+    return Hardware{true, size >= 16 ? 16 : 8};
+  });
+}
+
+/// Small blocks let a multiprocessor load one row while it stores another. Few rows are spread
+/// further, over idle multiprocessors.
+int cluster_size(const Tiling& tiling, int largest, int multiprocessors) {
+  const int kAmpleWarps = knob("WARPS", 8);
+  const int kLeastWarps = knob("LEAST", 4);
+  int size = 1;
+  while (size < largest && (tiling.tiles > size * kAmpleWarps || (tiling.tiles >= 2 * size * kLeastWarps && 2 * size * tiling.units <= multiprocessors))) size *= 2;
+  return size;
+}
+
+}  // namespace
+
+bool launch_resident_softmax(const Context& context, bool takes_log, const Sweep& sweep) {
+  const Hardware hardware = hardware_of(context.device());
+  const bool is_short = sweep.run.size <= kShallowQuads * kQuad * kWarpSize && knob("SHORT", 1);
+  Tiling tiling = tile(sweep, is_short ? kShallowQuads : kDeepQuads, 0, kWarpBits);
+  tiling.aligned &= sweep.run.size % kQuad == 0;  // Or else a lone row would be unlike one of many.
+  if (tiling.tiles > lesser(kMostTiles, kMostWarps * hardware.largest_cluster)) return false;
+
+  LaunchShape shape{.blocks = tiling.blocks(), .threads = kSweepThreads, .starts_early = hardware.starts_early && knob("PDL", 1)};
+  auto kernel = is_short ? resident_kernel<kShallowQuads, void> : resident_kernel<kDeepQuads, void>;
+  if (tiling.tiles > 1) {
+    const int cluster = cluster_size(tiling, lesser(hardware.largest_cluster, knob("CLUSTER", 16)), multiprocessors(context.device()));
+    shape.blocks = static_cast<unsigned>(tiling.units * cluster);
+    shape.threads = divide_up(static_cast<int>(tiling.tiles), cluster) * kWarpSize;
+    shape.cluster = cluster > 1 ? cluster : 0;
+    kernel = cluster > 1 ? resident_kernel<kDeepQuads, Cluster> : resident_kernel<kDeepQuads, LoneBlock>;
+  }
+  launch(kernel, shape, context, tiling, takes_log, knob("PRE", 1), int(knob("AHEAD", 0) * 1024LL / (sweep.run.size * size_of(sweep.x.dtype))), sweep);
+  return true;
+}
+
+}  // namespace logitkit::cuda
