@@ -14,18 +14,18 @@ namespace lk = logitkit::cuda;
 
 enum Kind : std::uint8_t { kWarpSum, kBlockSum, kAllSum, kAllTwoSums, kAllMax, kAllIntSum, kKinds };
 
-template <lk::BlockShape kShape>
+template <int kThreads>
 struct Ours {
-  static __device__ float warp_sum(float x) { return lk::warp_reduce<kShape>(x, lk::Sum{}); }
-  static __device__ float block_sum(float x) { return lk::block_reduce<kShape>(x, lk::Sum{}); }
-  static __device__ float all_max(float x) { return lk::block_all_reduce<kShape>(x, lk::Max{}); }
+  static __device__ float warp_sum(float x) { return lk::warp_reduce<kThreads>(x, lk::Sum{}); }
+  static __device__ float block_sum(float x) { return lk::block_reduce<kThreads>(x, lk::Sum{}); }
+  static __device__ float all_max(float x) { return lk::block_all_reduce<kThreads>(x, lk::Max{}); }
   template <class T>
   static __device__ T all_sum(T x) {
-    return lk::block_all_reduce<kShape>(x, lk::Sum{});
+    return lk::block_all_reduce<kThreads>(x, lk::Sum{});
   }
   static __device__ float2 all_sums(float2 x) {
     float both[] = {x.x, x.y};
-    lk::block_all_reduce<kShape>(both, lk::Sum{});
+    lk::block_all_reduce<kThreads>(both, lk::Sum{});
     return {both[0], both[1]};
   }
 };
@@ -97,8 +97,8 @@ template <int kThreads, int... kKind>
 auto kernel_of(int kind, int contender, std::integer_sequence<int, kKind...> /*kinds*/) {
   void (*const kernels[][3])(int, float, float*) = {
       {chain<Kind{kKind}, Cubs<kThreads>, kThreads>,
-       chain<Kind{kKind}, Ours<lk::BlockShape::kAny>, kThreads>,
-       chain<Kind{kKind}, Ours<lk::BlockShape::kWholeWarps>, kThreads>}...};
+       chain<Kind{kKind}, Ours<lk::kAnyBlock>, kThreads>,
+       chain<Kind{kKind}, Ours<kThreads>, kThreads>}...};
   return kernels[kind][contender];
 }
 

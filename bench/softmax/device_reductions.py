@@ -18,7 +18,7 @@ _KINDS = [
     "`block_all_reduce`, max of f32",
     "`block_all_reduce`, sum of int32",
 ]
-_CONTENDERS = ["CUB", "any shape", "`kWholeWarps`"]
+_CONTENDERS = ["CUB", "any block", "size given"]
 _ROUNDS = 2000
 
 

@@ -41,6 +41,9 @@ struct Axes {
   /// The place of the `index`-th element, counting from `origin`.
   [[nodiscard]] LOGITKIT_RULE Offsets at(std::int64_t index, Offsets origin) const {
     int axis = 0;
+#ifdef __CUDA_ARCH__
+#pragma unroll 1
+#endif
     for (; axis + 1 < rank; ++axis) {
       const std::int64_t coarser = index / axes[axis].size;
       origin = origin.plus(index - coarser * axes[axis].size, axes[axis].step);

@@ -22,13 +22,21 @@ struct Power {
   [[nodiscard]] HWY_INLINE Floats value() const { return hn::Mul(fraction, whole); }
 };
 
-/// The polynomial with these terms, highest first.
-template <std::size_t kCount>
+/// The polynomial with these terms, highest first; or with only the first `kUsed` of them.
+template <std::size_t kUsed = 0, std::size_t kCount>
 HWY_INLINE Floats polynomial(Floats x, const float (&terms)[kCount]) {
   Floats sum = splat(terms[0]);
   HWY_UNROLL(8)
-  for (std::size_t term = 1; term < kCount; ++term) sum = hn::MulAdd(sum, x, splat(terms[term]));
+  for (std::size_t term = 1; term < (kUsed > 0 ? kUsed : kCount); ++term) sum = hn::MulAdd(sum, x, splat(terms[term]));
   return sum;
+}
+
+inline constexpr float kWholeRounder = 0x1.8p23F + 127;  // To integers, with the exponent's bias.
+inline constexpr float kWholeExactSeries[] = {0.00138144742F, 0.0083687827F, 0.0416683927F,
+                                              0.166665196F,   0.49999994F,   1, 1};
+
+HWY_INLINE Floats whole_power_at(Floats rounded) {
+  return hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kInts, rounded)));
 }
 
 // Every exponential rounds its power of two to a step, by adding `kRounder`, which leaves the step
@@ -51,15 +59,12 @@ HWY_INLINE Floats power_at(Floats rounded) {
   return hn::BitCast(kFloats, hn::Add(root, hn::ShiftLeft<19>(steps)));
 }
 #else
-inline constexpr float kRounder = 0x1.8p23F + 127;  // To integers, with the exponent's bias.
+inline constexpr float kRounder = kWholeRounder;
 inline constexpr float kQuickSeries[] = {0.00132647273F, 0.00967151299F, 0.0555073358F,
                                          0.240222424F,   0.693147004F,   1};
-inline constexpr float kExactSeries[] = {0.00138144742F, 0.0083687827F, 0.0416683927F,
-                                         0.166665196F, 0.49999994F,   1, 1};
+inline constexpr const auto& kExactSeries = kWholeExactSeries;
 
-HWY_INLINE Floats power_at(Floats rounded) {
-  return hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kInts, rounded)));
-}
+HWY_INLINE Floats power_at(Floats rounded) { return whole_power_at(rounded); }
 #endif
 
 /// 2^x for x from -126 to 0, and exactly 1 at 0. Highway's own Exp takes over twice as long.
@@ -67,39 +72,6 @@ HWY_INLINE Power exp2_in_range(Floats x) {
   const Floats rounded = hn::Add(x, splat(kRounder));
   const Floats rest = hn::Sub(x, hn::Sub(rounded, splat(kRounder)));
   return {polynomial(rest, kQuickSeries), power_at(rounded)};
-}
-
-/// Below this, e^x is under 2^-126. Down to it, the step is no less than -126.
-inline constexpr float kLeastLog = -87.35F;
-
-/// The same for e^x, from `kLeastLog` to 0.
-HWY_INLINE Power exp_in_range(Floats x) {
-  const Floats rounded = hn::MulAdd(x, splat(kLog2E), splat(kRounder));
-  const Floats rest = hn::MulSub(x, splat(kLog2E), hn::Sub(rounded, splat(kRounder)));
-  return {polynomial(rest, kQuickSeries), power_at(rounded)};
-}
-
-/// e^x / 2^`lowered`, within 2 ulp while that is a normal number. `lowered` is a whole number.
-HWY_INLINE Power exact_exp(Floats x, Floats lowered) {
-  // ln 2 in two parts, the first so short that its product with any step is exact.
-  constexpr float kHigh = 0.693359375F;
-  constexpr float kLow = -2.12194440e-4F;
-  const Floats rounder = hn::Sub(splat(kRounder), lowered);
-  const Floats rounded = hn::MulAdd(x, splat(kLog2E), rounder);
-  const Floats step = hn::Sub(rounded, rounder);
-  const Floats rest = hn::NegMulAdd(step, splat(kLow), hn::NegMulAdd(step, splat(kHigh), x));
-  return {polynomial(rest, kExactSeries), power_at(rounded)};
-}
-
-/// e^x for any x. Results under 2^-126 are 0.
-HWY_INLINE Floats exp(Floats x) {
-  constexpr float kOverflowing = 88.9F;
-  // The step may be 128, which no float holds, so large results are made as halves and doubled.
-  const Lanes is_large = hn::Gt(x, splat(0));
-  const Floats bounded = hn::IfThenElse(hn::Gt(x, splat(kOverflowing)), splat(kOverflowing), x);
-  const Floats part = hn::IfThenZeroElse(
-      hn::Lt(x, splat(kLeastLog)), exact_exp(bounded, hn::IfThenElseZero(is_large, splat(1))).value());
-  return hn::IfThenElse(is_large, hn::Add(part, part), part);
 }
 
 /// Weights stop at this power of two, which keeps sums clear of subnormals.
@@ -117,6 +89,63 @@ HWY_INLINE Floats exp2_of_nonpositive(Floats x) {
   return exp2_in_range(at_least(x, kLeastExponent)).value();
 }
 
+inline constexpr float kTanhSaturated = 10;  // tanh is 1 in f32 before this.
+
+/// Below this, e^x is under 2^-126. Down to it, the step is no less than -126.
+inline constexpr float kLeastLog = -87.35F;
+
+/// e^x for x up to 0, within 2e-6. Results under 2^-126 are 0.
+HWY_INLINE Floats exp_of_nonpositive(Floats x)  {
+  const Floats rounded = hn::MulAdd(x, splat(kLog2E), splat(kRounder));
+  const Floats rest = hn::MulSub(x, splat(kLog2E), hn::Sub(rounded, splat(kRounder)));
+  const Floats power = hn::Mul(polynomial(rest, kQuickSeries), power_at(rounded));
+  return hn::IfThenZeroElse(hn::Lt(x, splat(kLeastLog)), power);
+}
+
+/// e^x / 2^`lowered`, within 2 ulp while that is a normal number. `lowered` is a whole number.
+HWY_INLINE Power exact_exp(Floats x, Floats lowered) {
+  // ln 2 in two parts, the first so short that its product with any step is exact.
+  constexpr float kHigh = 0.693359375F;
+  constexpr float kLow = -2.12194440e-4F;
+  const Floats rounder = hn::Sub(splat(kRounder), lowered);
+  const Floats rounded = hn::MulAdd(x, splat(kLog2E), rounder);
+  const Floats step = hn::Sub(rounded, rounder);
+  const Floats rest = hn::NegMulAdd(step, splat(kLow), hn::NegMulAdd(step, splat(kHigh), x));
+  return {polynomial(rest, kExactSeries), power_at(rounded)};
+}
+
+/// e^x for any x, within 2 ulp. Results under 2^-126 are 0.
+HWY_INLINE Floats exp(Floats x) {
+  constexpr float kOverflowing = 88.9F;
+  // The step may be 128, which no float holds, so large results are made as halves and doubled.
+  const Lanes is_large = hn::Gt(x, splat(-kLeastLog));
+  const Power power = exact_exp(at_most(x, kOverflowing), hn::IfThenElseZero(is_large, splat(1)));
+  const Floats part = hn::IfThenZeroElse(hn::Lt(x, splat(kLeastLog)), power.value());
+  return hn::IfThenElse(is_large, hn::Add(part, part), part);
+}
+
+/// The same in place. One branch spares the vectors the care for the ends of the range.
+template <std::size_t kCount>
+HWY_INLINE void exp(Floats (&values)[kCount]) {
+  if (HWY_LIKELY(all_under(values, -kLeastLog, [](Floats x) LOGITKIT_INLINE_LAMBDA { return hn::Abs(x); }))) {
+    HWY_UNROLL(4)
+    for (Floats& x : values) x = exact_exp(x, splat(0)).value();
+  } else {
+    HWY_UNROLL(4)
+    for (Floats& x : values) x = exp(x);
+  }
+}
+
+/// Within 3 ulp, as m / (m + 2) for m = e^(2x) - 1. A table's roots would be too coarse for m.
+HWY_INLINE Floats tanh(Floats x) {
+  const Floats twice = at_most(hn::Abs(hn::Add(x, x)), 2 * kTanhSaturated);
+  const Floats rounded = hn::MulAdd(twice, splat(-kLog2E), splat(kWholeRounder));
+  const Floats rest = hn::NegMulSub(hn::Sub(rounded, splat(kWholeRounder)), splat(std::numbers::ln2_v<float>), twice);
+  const Floats whole = whole_power_at(rounded);
+  const Floats less_one = hn::MulAdd(hn::Mul(rest, whole), polynomial<6>(rest, kWholeExactSeries), hn::Sub(whole, splat(1)));
+  return hn::CopySign(hn::Div(less_one, hn::Add(less_one, splat(2))), x);
+}
+
 /// cap * tanh(x / cap), within 4 ulp.
 class Softcap {
  public:
@@ -125,12 +154,12 @@ class Softcap {
   /// The vectors share one branch, which most logits take.
   template <Infinities kInfinities, std::size_t kCount>
   HWY_INLINE void apply(Floats (&values)[kCount]) const {
-    Floats largest = splat(0);
-    for (const Floats& x : values) largest = max_or_nan(largest, square(x));
-    if (hn::AllTrue(kFloats, hn::Lt(largest, splat(1)))) {
+    if (all_under(values, 1, [&](Floats x) LOGITKIT_INLINE_LAMBDA { return square(x); })) {
+      HWY_UNROLL(4)
       for (Floats& x : values) x = near(x);
       return;
     }
+    HWY_UNROLL(4)
     for (Floats& x : values) {
       const Floats capped = hn::IfThenElse(hn::Ge(square(x), splat(1)), far(x), near(x));
       x = kInfinities == Infinities::kStay ? hn::IfThenElse(hn::IsInf(x), x, capped) : capped;
@@ -148,8 +177,7 @@ class Softcap {
   }
 
   [[nodiscard]] HWY_INLINE Floats far(Floats x) const {
-    constexpr float kSaturated = 10;  // tanh is 1 in f32 before this.
-    const Floats ratio = hn::Min(hn::Abs(hn::Mul(x, inverse_)), splat(kSaturated));
+    const Floats ratio = hn::Min(hn::Abs(hn::Mul(x, inverse_)), splat(kTanhSaturated));
     const Power half = exact_exp(hn::Add(ratio, ratio), splat(1));
     const Floats deficit = hn::Div(cap_, hn::MulAdd(half.fraction, half.whole, splat(0.5F)));
     return hn::CopySignToAbs(hn::Sub(cap_, deficit), x);

@@ -120,6 +120,28 @@ HWY_INLINE Floats max_or_nan(Floats a, Floats b) {
 #endif
 }
 
+/// The lesser, or NaN if `x` is.
+HWY_INLINE Floats at_most(Floats x, float bound) {
+#if HWY_ARCH_X86
+  return hn::Min(splat(bound), x);
+#else
+  return hn::IfThenElse(hn::Gt(x, splat(bound)), splat(bound), x);
+#endif
+}
+
+/// Whether every lane of `magnitude(x)` is under `bound`, for each x; a NaN is not. It compares bits,
+/// on the ports that the multiplications leave free.
+template <std::size_t kCount, class Magnitude>
+HWY_INLINE bool all_under(const Floats (&values)[kCount], float bound, Magnitude magnitude) {
+  const hn::RebindToUnsigned<FloatTag> words;
+  auto largest = hn::BitCast(words, magnitude(values[0]));
+  HWY_UNROLL(4)
+  for (std::size_t item = 1; item < kCount; ++item) {
+    largest = hn::Max(largest, hn::BitCast(words, magnitude(values[item])));
+  }
+  return hn::AllFalse(words, hn::Ge(largest, hn::BitCast(words, splat(bound))));
+}
+
 /// Asks for a cache line if one begins at `offset`, counting from `from`.
 template <class T>
 HWY_INLINE void prefetch_line(const T* from, unsigned offset) {

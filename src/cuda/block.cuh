@@ -12,22 +12,22 @@ __device__ __forceinline__ int warp_id() { return static_cast<int>(threadIdx.x /
 
 template <class T>
 __device__ __forceinline__ T warp_sum(T value) {
-  return warp_reduce<BlockShape::kWholeWarps>(value, Sum{});
+  return warp_reduce<kWholeWarps>(value, Sum{});
 }
 
 template <class T>
 __device__ __forceinline__ T warp_max(T value) {
-  return warp_reduce<BlockShape::kWholeWarps>(value, Max{});
+  return warp_reduce<kWholeWarps>(value, Max{});
 }
 
 template <class T>
 __device__ __forceinline__ T block_sum(T value) {
-  return block_all_reduce<BlockShape::kWholeWarps>(value, Sum{});
+  return block_all_reduce<kWholeWarps>(value, Sum{});
 }
 
 template <class T>
 __device__ __forceinline__ T block_max(T value) {
-  return block_all_reduce<BlockShape::kWholeWarps>(value, Max{});
+  return block_all_reduce<kWholeWarps>(value, Max{});
 }
 
 /// Gives every thread the `value` of the one thread that is `chosen`.

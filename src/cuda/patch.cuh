@@ -11,15 +11,16 @@ namespace logitkit::cuda {
 /// Four elements are 8 or 16 bytes, so a warp's quads fill whole sectors whatever the two types.
 inline constexpr int kQuad = 4;
 
-/// Element j of quad q lies at `first + q * quad + j * element`.
+/// Where a patch begins in an array, and the array's strides.
 struct Placement {
   std::int64_t first;
-  std::int64_t quad;
-  std::int64_t element;
+  std::int64_t along;   ///< Within a line.
+  std::int64_t across;  ///< From line to line.
 };
 
 /// If `kAcross`, a quad holds one element of each of four lines. Otherwise all are of one line.
-template <int kQuads, bool kAcross>
+/// Neighbouring threads take turns: by quads if those are aligned, and else by elements.
+template <int kQuads, bool kAcross, bool kInLoop>
 struct Patch {
   static constexpr int kLines = kAcross ? kQuad : 1;
   static constexpr int kLength = kQuads * kQuad / kLines;
@@ -27,14 +28,22 @@ struct Patch {
   int lines;      ///< How many of `kLines` exist.
   int length;     ///< How many of `kLength` exist; 0 if no line does.
   bool in_quads;  ///< Whether each quad is aligned, contiguous, and whole or absent.
+  int team;       ///< How many threads take turns along a line.
+  int span;       ///< The same from line to line.
   float values[kLines][kLength];
+
+  /// How far along its line the value at `place` lies from the first.
+  [[nodiscard]] __device__ __forceinline__ int distance_of(int place) const {
+    return kAcross || !in_quads ? place * team : (place & -kQuad) * team + place % kQuad;
+  }
 
   __device__ __forceinline__ float& at(int quad, int element) {
     return kAcross ? values[element][quad] : values[0][quad * kQuad + element];
   }
 
-  [[nodiscard]] __device__ __forceinline__ bool has(int quad, int element) const {
-    return kAcross ? quad < length && element < lines : quad * kQuad + element < length;
+  /// Whether the quad's first element exists.
+  [[nodiscard]] __device__ __forceinline__ bool has(int quad) const {
+    return quad * (kQuad / kLines) < length;
   }
 
   /// Elements that do not exist become -inf.
@@ -42,7 +51,7 @@ struct Patch {
     dispatch_float(dtype, [&]<class T>(std::type_identity<T>) {
       const T* const from = static_cast<const T*>(data) + place.first;
       if (__builtin_expect(in_quads, 1)) {
-        load_quads(from, place.quad);
+        load_quads(from, quad_step(place));
       } else {
         load_singly(from, place);
       }
@@ -53,11 +62,20 @@ struct Patch {
     dispatch_float(dtype, [&]<class T>(std::type_identity<T>) {
       T* const to = global(static_cast<T*>(data)) + place.first;
       if (__builtin_expect(in_quads, 1)) {
-        store_quads(to, place.quad);
+        store_quads(to, quad_step(place));
       } else {
         store_singly(to, place);
       }
     });
+  }
+
+  /// Starts to bring the patch into L2. `kQuads` neighbouring threads share the cache lines of their
+  /// quads, and ask for one each.
+  __device__ __forceinline__ void prefetch(const void* data, DType dtype, const Placement& place) const {
+    const int quad = thread_id() % kQuads;
+    if (!has(quad) || (!in_quads && (kAcross ? place.across : place.along) != 1)) return;
+    const std::int64_t offset = place.first + quad * (kAcross ? team * place.along : kQuad * team);
+    prefetch_to_l2(static_cast<const std::byte*>(data) + offset * (dtype == DType::kFloat32 ? 4 : 2));
   }
 
   /// Replaces each value by `map(value, line)`.
@@ -83,13 +101,23 @@ struct Patch {
  private:
   static constexpr int kOctets = kQuads / 2;
 
+  /// Hides that a step is the same in each turn of a loop: all its multiples would be kept in registers.
+  static __device__ __forceinline__ std::int64_t afresh(std::int64_t step) {
+    if (kInLoop) asm volatile("" : "+l"(step));
+    return step;
+  }
+
+  [[nodiscard]] __device__ __forceinline__ std::int64_t quad_step(const Placement& place) const {
+    return afresh(kAcross ? team * place.along : kQuad * team);
+  }
+
   template <class T>
   __device__ __forceinline__ void load_quads(const T* from, std::int64_t step) {
     Octet<T> octets[kOctets];
 #pragma unroll
     for (int quad = 0; quad < kQuads; ++quad, from += step) {
       if (quad % 2 == 0) octets[quad / 2] = Octet<T>::minus_infinity();
-      if (has(quad, 0)) load_aligned_quad(from, quad % 2, octets[quad / 2]);
+      if (has(quad)) load_aligned_quad(from, quad % 2, octets[quad / 2]);
     }
 #pragma unroll
     for (int index = 0; index < kQuads * kQuad; ++index) {
@@ -100,13 +128,13 @@ struct Patch {
   template <class T>
   __device__ __forceinline__ void load_singly(const T* from, const Placement& place) {
     constexpr int kEach = kLength / 8;
-    const std::int64_t step = kAcross ? place.quad : place.element;
+    const std::int64_t step = afresh(team * place.along);
     Octet<T> octets[kOctets];
 #pragma unroll
     for (int octet = 0; octet < kOctets; ++octet) {
       const int line = octet / kEach;
       const int first = octet % kEach * 8;
-      octets[octet] = load_elements(from + line * place.element + first * step, step,
+      octets[octet] = load_elements(from + line * span * place.across + first * step, step,
                                     line < lines ? length - first : 0);
     }
 #pragma unroll
@@ -119,17 +147,19 @@ struct Patch {
   __device__ __forceinline__ void store_quads(T* to, std::int64_t step) {
 #pragma unroll
     for (int quad = 0; quad < kQuads; ++quad, to += step) {
-      if (has(quad, 0)) store_aligned_quad(to, {at(quad, 0), at(quad, 1), at(quad, 2), at(quad, 3)});
+      if (has(quad)) store_aligned_quad(to, {at(quad, 0), at(quad, 1), at(quad, 2), at(quad, 3)});
     }
   }
 
   template <class T>
   __device__ __forceinline__ void store_singly(T* to, const Placement& place) {
+    const std::int64_t step = afresh(team * place.along);
 #pragma unroll
-    for (int quad = 0; quad < kQuads; ++quad, to += place.quad) {
+    for (int line = 0; line < kLines; ++line) {
+      T* element = to + line * span * place.across;
 #pragma unroll
-      for (int element = 0; element < kQuad; ++element) {
-        if (has(quad, element)) to[element * place.element] = narrow<T>(at(quad, element));
+      for (int index = 0; index < kLength; ++index, element += step) {
+        if (line < lines && index < length) *element = narrow<T>(values[line][index]);
       }
     }
   }

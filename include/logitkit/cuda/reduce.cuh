@@ -4,8 +4,8 @@
 //
 // Every thread of the warp or block makes the call. A block may have any shape and from 1 to 1024
 // threads, and calls may follow one another with no barrier between. The operator must be
-// commutative and associative, and the type trivially copyable. The order of operations depends on
-// the number of threads alone, so results are reproducible.
+// commutative and associative, and the type trivially copyable. The order of operations is fixed by
+// the call and the number of threads, so results are reproducible.
 
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
@@ -44,36 +44,41 @@ struct Max {
   }
 };
 
-/// What the caller promises about the block.
-enum class BlockShape : std::uint8_t {
-  kAny,
-  kWholeWarps,  ///< One-dimensional, with a multiple of 32 threads. The code is then shorter.
-};
+/// A reduction's first template argument is what you promise about the block, for shorter code: its
+/// number of threads, or one of these. With any promise, the block is one-dimensional.
+inline constexpr int kAnyBlock = 0;
+inline constexpr int kWholeWarps = -1;  ///< Some multiple of 32.
 
 namespace detail {
 
 /// The calling thread's place in its block.
-template <BlockShape kShape>
 struct Place {
-  static constexpr bool kWhole = kShape == BlockShape::kWholeWarps;
-
-  unsigned threads = kWhole ? blockDim.x : blockDim.x* blockDim.y* blockDim.z;
-  unsigned thread =
-      kWhole ? threadIdx.x : threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
+  unsigned threads;
+  unsigned thread;
 
   [[nodiscard]] __device__ unsigned lane() const { return thread % kWarpSize; }
   [[nodiscard]] __device__ unsigned warp() const { return thread / kWarpSize; }
-  [[nodiscard]] __device__ unsigned warps() const {
-    return (kWhole ? threads : threads + kWarpSize - 1) / kWarpSize;
-  }
-  [[nodiscard]] __device__ bool all_warps_whole() const {
-    return kWhole || threads % kWarpSize == 0;
-  }
-  /// Of this thread's warp.
-  [[nodiscard]] __device__ unsigned lanes() const {
-    return min(threads - warp() * kWarpSize, unsigned{kWarpSize});
-  }
+  [[nodiscard]] __device__ unsigned warps() const { return (threads + kWarpSize - 1) / kWarpSize; }
 };
+
+/// Calls `body(place, whole)`, where the type of `whole` tells whether all warps are.
+template <int kThreads, class Body>
+__device__ __forceinline__ void in_block(Body body) {
+  static_assert(kThreads >= kWholeWarps && kThreads <= 1024, "a block has 1 to 1024 threads");
+  if constexpr (kThreads == kWholeWarps) {
+    body(Place{blockDim.x / kWarpSize * kWarpSize, threadIdx.x}, std::true_type{});
+  } else if constexpr (kThreads != kAnyBlock) {
+    body(Place{kThreads, threadIdx.x}, std::bool_constant<kThreads % kWarpSize == 0>{});
+  } else {
+    const Place place{blockDim.x * blockDim.y * blockDim.z,
+                      threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)};
+    if (__builtin_expect(place.threads % kWarpSize == 0, 1)) {
+      body(place, std::true_type{});
+    } else {
+      body(place, std::false_type{});
+    }
+  }
+}
 
 template <class Op>
 inline constexpr bool kIsOurs = std::is_same_v<Op, Sum> || std::is_same_v<Op, Max>;
@@ -148,7 +153,7 @@ __device__ __forceinline__ void butterfly(T (&values)[kCount], int distance, Op 
 }
 
 template <class T, int kCount, class Op>
-__device__ __forceinline__ void reduce_whole_warp(T (&values)[kCount], Op op) {
+__device__ __forceinline__ void reduce_warp(T (&values)[kCount], Op op, Place /*place*/, std::true_type /*whole*/) {
   if constexpr (kHasRedux<T, Op>) {
 #pragma unroll
     for (T& value : values) value = redux(value, op);
@@ -160,8 +165,9 @@ __device__ __forceinline__ void reduce_whole_warp(T (&values)[kCount], Op op) {
 
 /// For a block whose last warp is short. No lane reads one that is missing.
 template <class T, int kCount, class Op>
-__device__ __forceinline__ void reduce_lanes(T (&values)[kCount], Op op, unsigned lane,
-                                             unsigned lanes) {
+__device__ __forceinline__ void reduce_warp(T (&values)[kCount], Op op, Place place, std::false_type /*whole*/) {
+  const unsigned lane = place.lane();
+  const unsigned lanes = min(place.threads - place.warp() * kWarpSize, unsigned{kWarpSize});
   const unsigned mask = kFullWarp >> (kWarpSize - lanes);
   const auto from = [&](const T& value, unsigned source) {
     return by_words(value, [&](unsigned word) {
@@ -179,98 +185,94 @@ __device__ __forceinline__ void reduce_lanes(T (&values)[kCount], Op op, unsigne
   }
 }
 
-template <BlockShape kShape, class T, int kCount, class Op>
-__device__ __forceinline__ void reduce_warp(T (&values)[kCount], Op op) {
-  const Place<kShape> place;
-  if (__builtin_expect(place.all_warps_whole(), 1)) {
-    reduce_whole_warp(values, op);
-  } else {
-    reduce_lanes(values, op, place.lane(), place.lanes());
-  }
-}
-
-/// Room for `kBytes` a warp. All of a kernel's reductions of one size share one.
+/// Room for `kBytes` a warp, and once more. All of a kernel's reductions of one size share one.
 template <std::size_t kBytes>
-__device__ __forceinline__ void* partials_storage() {
-  __shared__ uint4 storage[kWarpSize * kBytes / sizeof(uint4)];
-  return storage;
+__device__ __forceinline__ std::byte* storage() {
+  __shared__ uint4 words[((kWarpSize + 1) * kBytes + sizeof(uint4) - 1) / sizeof(uint4)];
+  return reinterpret_cast<std::byte*>(words);
 }
 
-/// Combines the first `count` of `kMost` values, as a tree. The others may hold anything.
-template <unsigned kMost, class T, class Op>
-__device__ __forceinline__ T fold(const T* values, unsigned first, unsigned count, Op op) {
-  if constexpr (kMost == 1) {
-    return values[first];
+/// Combines so many values, as a tree.
+template <int kCount, class T, class Op>
+__device__ __forceinline__ T fold(const T* values, Op op) {
+  if constexpr (kCount == 1) {
+    return values[0];
   } else {
-    const T low = fold<kMost / 2>(values, first, count, op);
-    if constexpr (kIsOurs<Op>) {  // They can do no harm, so nothing need wait for a branch.
-      const T high = fold<kMost / 2>(values, first + kMost / 2, count, op);
-      return first + kMost / 2 < count ? op(low, high) : low;
-    } else {
-      if (first + kMost / 2 >= count) return low;
-      return op(low, fold<kMost / 2>(values, first + kMost / 2, count, op));
-    }
+    return op(fold<kCount / 2>(values, op), fold<kCount - kCount / 2>(values + kCount / 2, op));
   }
 }
 
-/// Combines the warps' partials. Every lane of the calling warp gets the result.
-template <BlockShape kShape, class T, int kCount, class Op>
-__device__ __forceinline__ void combine(T (&values)[kCount], const T* partials, Op op) {
-  constexpr unsigned kFew = 8;
-  const Place<kShape> place;
-  const unsigned warps = place.warps();
-  if (kIsOurs<Op> && place.all_warps_whole() && (kHasRedux<T, Op> || warps > 2 * kFew)) {
-    const bool is_spare = place.lane() >= warps;
-#pragma unroll
-    for (int item = 0; item < kCount; ++item) {
-      values[item] = partials[item * kWarpSize + (is_spare ? 0 : place.lane())];
-      if constexpr (std::is_same_v<Op, Sum>) values[item] = is_spare ? T{} : values[item];
-    }
-    reduce_whole_warp(values, op);
-    return;
-  }
-  // A few wide loads and additions take less time than five rounds of shuffles.
-#pragma unroll
-  for (int item = 0; item < kCount; ++item) {
-    values[item] = fold<kFew>(partials + item * kWarpSize, 0, warps, op);
-  }
-#pragma unroll 1
-  for (unsigned first = kFew; first < warps; first += kFew) {
-#pragma unroll
-    for (int item = 0; item < kCount; ++item) {
-      values[item] = op(values[item], fold<kFew>(partials + item * kWarpSize, first, warps, op));
-    }
+/// A few wide loads and a tree take less time than five rounds of shuffles. Where the number of
+/// warps is not known, a sum takes zeros for those that are missing, and so needs no loop.
+template <int kThreads, class T, class Op>
+__device__ __forceinline__ T fold_warps(const T* partials, Op op, unsigned warps) {
+  if constexpr (kThreads > 0) {
+    return fold<(kThreads + kWarpSize - 1) / kWarpSize>(partials, op);
+  } else if constexpr (std::is_same_v<Op, Sum>) {
+    const T few = fold<8>(partials, op);
+    return warps <= 8 ? few : op(op(few, fold<8>(partials + 8, op)), fold<16>(partials + 16, op));
+  } else {
+    T value = partials[0];
+#pragma unroll 4
+    for (unsigned warp = 1; warp < warps; ++warp) value = op(value, partials[warp]);
+    return value;
   }
 }
 
-template <BlockShape kShape, bool kToAll, class T, int kCount, class Op>
-__device__ __forceinline__ void reduce_block(T (&values)[kCount], Op op) {
+template <int kThreads, bool kToAll, class T, int kCount, class Op, class Whole>
+__device__ __forceinline__ void reduce_block(T (&values)[kCount], Op op, Place place, Whole whole) {
   static_assert(alignof(T) <= alignof(uint4));
   constexpr std::size_t kBytes = sizeof(values) < 8 ? 8 : sizeof(values);
-  auto* const partials = static_cast<T*>(partials_storage<kBytes>());
-  const Place<kShape> place;
-  reduce_warp<kShape>(values, op);
-  if (place.lane() == 0) {
+  auto* const partials = reinterpret_cast<T(*)[kWarpSize]>(storage<kBytes>());
+  auto* const results = reinterpret_cast<T*>(storage<kBytes>() + kWarpSize * kBytes);
+  constexpr bool kEachWarpEnds = kHasRedux<T, Op> && Whole::value;
+  constexpr bool kPads = std::is_same_v<Op, Sum> && kThreads <= 0 && !kEachWarpEnds;
+  const bool is_spare = place.lane() >= place.warps();
+
+  reduce_warp(values, op, place, whole);
+  if (!Whole::value && place.threads < kWarpSize) {
+    __syncthreads();
+    return;
+  }
 #pragma unroll
-    for (int item = 0; item < kCount; ++item) partials[item * kWarpSize + place.warp()] = values[item];
+  for (int item = 0; item < kCount; ++item) {
+    if (place.lane() == 0) partials[item][place.warp()] = values[item];
+    if constexpr (kPads) {
+      if (place.thread < kWarpSize && is_spare) partials[item][place.thread] = T{};
+    }
   }
   __syncthreads();
-  if (kToAll || place.warp() == 0) combine<kShape>(values, partials, op);
-  __syncthreads();  // The next call may now overwrite the partials.
+#pragma unroll
+  for (int item = 0; item < kCount; ++item) {
+    if constexpr (kEachWarpEnds) {
+      values[item] = partials[item][is_spare ? 0 : place.lane()];
+      if (std::is_same_v<Op, Sum> && is_spare) values[item] = 0;
+    } else if (place.thread < kWarpSize) {
+      values[item] = fold_warps<kThreads>(partials[item], op, place.warps());
+      if (kToAll && place.thread == 0) results[item] = values[item];
+    }
+  }
+  __syncthreads();  // The next call may now overwrite the partials, and after a barrier the results.
+  if constexpr (kEachWarpEnds) {
+    if (kToAll || place.thread < kWarpSize) reduce_warp(values, op, place, whole);
+  } else if constexpr (kToAll) {
+#pragma unroll
+    for (int item = 0; item < kCount; ++item) values[item] = results[item];
+  }
 }
 
-/// Calls `reduce` on the values as their working type.
-template <class Op, class T, int kCount, class Reduce>
+/// Calls `reduce(values, place, whole)` with the values in their working type.
+template <int kThreads, class Op, class T, int kCount, class Reduce>
 __device__ __forceinline__ void in_working_type(T (&values)[kCount], Reduce reduce) {
   static_assert(std::is_trivially_copyable_v<T> || kIsHalf<T>,
                 "logitkit reduces only trivially copyable types");
   if constexpr (std::is_same_v<Working<T, Op>, T>) {
-    reduce(values);
+    in_block<kThreads>([&](Place place, auto whole) { reduce(values, place, whole); });
   } else {
     Working<T, Op> wide[kCount];
 #pragma unroll
     for (int item = 0; item < kCount; ++item) wide[item] = static_cast<Working<T, Op>>(values[item]);
-    reduce(wide);
+    in_working_type<kThreads, Op>(wide, reduce);
 #pragma unroll
     for (int item = 0; item < kCount; ++item) values[item] = static_cast<T>(wide[item]);
   }
@@ -279,48 +281,46 @@ __device__ __forceinline__ void in_working_type(T (&values)[kCount], Reduce redu
 }  // namespace detail
 
 /// Reduces each of `values` over the warp, in place. Every lane gets the results.
-template <BlockShape kShape = BlockShape::kAny, class T, int kCount, class Op>
+template <int kThreads = kAnyBlock, class T, int kCount, class Op>
 __device__ __forceinline__ void warp_reduce(T (&values)[kCount], Op op) {
-  detail::in_working_type<Op>(values, [&](auto& own) { detail::reduce_warp<kShape>(own, op); });
+  detail::in_working_type<kThreads, Op>(values, [&](auto& own, auto... block) { detail::reduce_warp(own, op, block...); });
 }
 
 /// The same over the block. Only the first warp gets the results. It is also a barrier.
-template <BlockShape kShape = BlockShape::kAny, class T, int kCount, class Op>
+template <int kThreads = kAnyBlock, class T, int kCount, class Op>
 __device__ __forceinline__ void block_reduce(T (&values)[kCount], Op op) {
-  detail::in_working_type<Op>(values,
-                              [&](auto& own) { detail::reduce_block<kShape, false>(own, op); });
+  detail::in_working_type<kThreads, Op>(values, [&](auto& own, auto... block) { detail::reduce_block<kThreads, false>(own, op, block...); });
 }
 
 /// The same, but every thread gets the results.
-template <BlockShape kShape = BlockShape::kAny, class T, int kCount, class Op>
+template <int kThreads = kAnyBlock, class T, int kCount, class Op>
 __device__ __forceinline__ void block_all_reduce(T (&values)[kCount], Op op) {
-  detail::in_working_type<Op>(values,
-                              [&](auto& own) { detail::reduce_block<kShape, true>(own, op); });
+  detail::in_working_type<kThreads, Op>(values, [&](auto& own, auto... block) { detail::reduce_block<kThreads, true>(own, op, block...); });
 }
 
 // The three for one value.
 
-template <BlockShape kShape = BlockShape::kAny, class T, class Op>
+template <int kThreads = kAnyBlock, class T, class Op>
   requires(!std::is_pointer_v<T>)
 [[nodiscard]] __device__ __forceinline__ T warp_reduce(T value, Op op) {
   T values[] = {value};
-  warp_reduce<kShape>(values, op);
+  warp_reduce<kThreads>(values, op);
   return values[0];
 }
 
-template <BlockShape kShape = BlockShape::kAny, class T, class Op>
+template <int kThreads = kAnyBlock, class T, class Op>
   requires(!std::is_pointer_v<T>)
 [[nodiscard]] __device__ __forceinline__ T block_reduce(T value, Op op) {
   T values[] = {value};
-  block_reduce<kShape>(values, op);
+  block_reduce<kThreads>(values, op);
   return values[0];
 }
 
-template <BlockShape kShape = BlockShape::kAny, class T, class Op>
+template <int kThreads = kAnyBlock, class T, class Op>
   requires(!std::is_pointer_v<T>)
 [[nodiscard]] __device__ __forceinline__ T block_all_reduce(T value, Op op) {
   T values[] = {value};
-  block_all_reduce<kShape>(values, op);
+  block_all_reduce<kThreads>(values, op);
   return values[0];
 }
 

@@ -24,14 +24,6 @@ void run_map(Map map, const Context& context, SweepBuilder& builder, const Mutab
   }
 }
 
-void run_softcap(std::string_view op, const Context& context, const View& x, float cap,
-                 const MutableView& out) {
-  SweepBuilder builder(op, context, "x", x);
-  builder.check().positive("cap", cap);
-  builder.read_total("cap", cap);
-  run_map(Map::kSoftcap, context, builder, out);
-}
-
 }  // namespace
 
 void softmax(const Context& context, const View& x, const MutableView& out,
@@ -50,11 +42,15 @@ void exp(const Context& context, const View& x, const MutableView& out) {
 }
 
 void tanh(const Context& context, const View& x, const MutableView& out) {
-  run_softcap("tanh", context, x, 1, out);
+  SweepBuilder builder("tanh", context, "x", x);
+  run_map(Map::kTanh, context, builder, out);
 }
 
 void softcap(const Context& context, const View& x, float cap, const MutableView& out) {
-  run_softcap("softcap", context, x, cap, out);
+  SweepBuilder builder("softcap", context, "x", x);
+  builder.check().positive("cap", cap);
+  builder.read_total("cap", cap);
+  run_map(Map::kSoftcap, context, builder, out);
 }
 
 void sum_exp(const Context& context, const View& x, const PerRow<float>& shift,

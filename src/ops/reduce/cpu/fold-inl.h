@@ -15,11 +15,12 @@ namespace logitkit::cpu::HWY_NAMESPACE {
 static_assert(kLanes <= kMostLanes);
 
 // A `Fold` has `kEmpty`, `combine(a, b)`, and `term(x, given, places)`, which makes a vector's terms
-// from its elements, a value given for each line, and their places in the panel's lines. Terms are
-// combined in trees of `kFan`, and no chain of those is much longer, so that a sum is near pairwise.
-inline constexpr int kFan = 8;
+// from its elements, a value given for each line (through `prepare`), and their places in the panel's lines. If it
+// `kKeeps` them, they also go to the panel's `y`, as f32. Terms are combined in trees of its `kFan`,
+// and trees in short chains, so that a sum is near pairwise.
+inline constexpr int kChain = 8;
 
-template <class Fold, int kCount = kFan, class Term>
+template <class Fold, int kCount = Fold::kFan, class Term>
 HWY_INLINE Floats fold_tree(const Term& term, int first = 0) {
   if constexpr (kCount == 1) {
     return term(first);
@@ -29,21 +30,31 @@ HWY_INLINE Floats fold_tree(const Term& term, int first = 0) {
   }
 }
 
+template <class Fold>
+HWY_INLINE float* terms_of(const Panel& panel, int row) {
+  return Fold::kKeeps ? static_cast<float*>(panel.y) + row * panel.y_step : nullptr;
+}
+
 /// Leaves the lanes to be combined. It asks the cache for the elements `ahead` of those it reads.
 template <class Fold, class T>
-HWY_INLINE Floats fold_row(const T* row, int width, Floats given, std::int64_t ahead) {
-  const auto term_at = [&](Floats x, int at) LOGITKIT_INLINE_LAMBDA {
+HWY_INLINE Floats fold_row(const T* row, float* terms, int width, Floats given, std::int64_t ahead) {
+  const auto term_of = [&](Floats x, int at) LOGITKIT_INLINE_LAMBDA {
     return Fold::term(x, given, hn::Add(hn::Iota(kFloats, 0), splat(static_cast<float>(at))));
   };
-  constexpr int kTree = kFan * kLanes;
+  const auto term_at = [&](int at) LOGITKIT_INLINE_LAMBDA {
+    const Floats term = term_of(load(row + at), at);
+    if (Fold::kKeeps) store(term, terms + at);
+    return term;
+  };
+  constexpr int kTree = Fold::kFan * kLanes;
   Floats all = splat(Fold::kEmpty);
   int at = 0;
   while (at + kTree <= width) {
     Floats some = splat(Fold::kEmpty);
-    for (const int last = lesser(width, at + kFan * kTree) - kTree; at <= last; at += kTree) {
+    for (const int last = lesser(width, at + kChain * kTree) - kTree; at <= last; at += kTree) {
       some = Fold::combine(some, fold_tree<Fold>([&](int item) LOGITKIT_INLINE_LAMBDA {
                              prefetch_line(row + ahead + at, item * kLanes);
-                             return term_at(load(row + at + item * kLanes), at + item * kLanes);
+                             return term_at(at + item * kLanes);
                            }));
     }
     all = Fold::combine(all, some);
@@ -51,10 +62,11 @@ HWY_INLINE Floats fold_row(const T* row, int width, Floats given, std::int64_t a
   Floats rest = splat(Fold::kEmpty);
   for (; at + kLanes <= width; at += kLanes) {
     __builtin_prefetch(row + ahead + at);
-    rest = Fold::combine(rest, term_at(load(row + at), at));
+    rest = Fold::combine(rest, term_at(at));
   }
   if (at < width) {
-    const Floats last = term_at(load_first(row + at, width - at), at);
+    const Floats last = term_of(load_first(row + at, width - at), at);
+    if (Fold::kKeeps) store_first(last, terms + at, width - at);
     rest = Fold::combine(rest, hn::IfThenElse(hn::FirstN(kFloats, width - at), last, splat(Fold::kEmpty)));
   }
   return width < kTree ? rest : Fold::combine(all, rest);
@@ -77,47 +89,61 @@ HWY_INLINE Floats fold_lanes(Floats (&vectors)[kLanes], int count) {
 }
 
 template <class Fold, class T>
-HWY_INLINE void fold_rows(const Panel& panel, const float* given, std::int64_t ahead, float* to) {
+HWY_INLINE void fold_rows(Panel panel, const float* given, std::int64_t ahead, float* to) {
   const T* row = static_cast<const T*>(panel.x);
   for (int first = 0; first < panel.rows; first += kLanes) {
     const int count = lesser(kLanes, panel.rows - first);
     Floats vectors[kLanes];
     for (int line = 0; line < count; ++line, row += panel.x_step) {
-      vectors[line] = fold_row<Fold>(row, panel.width, splat(given[first + line]), ahead);
+      vectors[line] = fold_row<Fold>(row, terms_of<Fold>(panel, first + line), panel.width, Fold::prepare(splat(given[first + line])), ahead);
     }
     store(count == kLanes ? fold_lanes<Fold>(vectors, kLanes) : fold_lanes<Fold>(vectors, count), to + first);
   }
 }
 
+inline constexpr int kRows = 8;
+
 /// Goes along a few rows at a time, as the cache's own prefetcher likes.
 template <class Fold, class T>
-HWY_INLINE void fold_columns(const Panel& panel, const float* given, std::int64_t ahead, float* to) {
+HWY_INLINE void fold_columns(Panel panel, const float* given, std::int64_t ahead, float* to) {
   const int width = panel.width;
   const std::int64_t step = panel.x_step;
-  for (int first = 0; first < panel.rows; first += kFan) {
+  for (int first = 0; first < panel.rows; first += kRows) {
     const T* const top = static_cast<const T*>(panel.x) + first * step;
-    const int count = lesser(kFan, panel.rows - first);
+    const int count = lesser(kRows, panel.rows - first);
     int at = 0;
-    const auto term = [&](Floats x, int row) LOGITKIT_INLINE_LAMBDA {
-      return Fold::term(x, load(given + at), splat(static_cast<float>(first + row)));
+    Floats own;
+    const auto term_of = [&](Floats x, int row) LOGITKIT_INLINE_LAMBDA {
+      return Fold::term(x, own, splat(static_cast<float>(first + row)));
     };
-    const auto keep = [&](Floats some) LOGITKIT_INLINE_LAMBDA {
+    const auto term_at = [&](int row) LOGITKIT_INLINE_LAMBDA {
+      __builtin_prefetch(top + row * step + at + ahead);
+      const Floats term = term_of(load(top + row * step + at), row);
+      if (Fold::kKeeps) store(term, terms_of<Fold>(panel, first + row) + at);
+      return term;
+    };
+    const auto add = [&](Floats some) LOGITKIT_INLINE_LAMBDA {
       store(first == 0 ? some : Fold::combine(load(to + at), some), to + at);
     };
-    for (; count == kFan && at + kLanes <= width; at += kLanes) {
-      keep(fold_tree<Fold>([&](int row) LOGITKIT_INLINE_LAMBDA {
-        __builtin_prefetch(top + row * step + at + ahead);
-        return term(load(top + row * step + at), row);
-      }));
-    }
-    for (; at < width; at += kLanes) {
-      Floats some = splat(Fold::kEmpty);
-      for (int row = 0; row < count; ++row) {
-        const T* const from = top + row * step + at;
-        some = Fold::combine(some, term(at + kLanes <= width ? load(from) : load_first(from, width - at), row));
+    for (; at + kLanes <= width; at += kLanes) {
+      own = Fold::prepare(load(given + at));
+      if (count == kRows) {
+        add(fold_tree<Fold, kRows>(term_at));
+        continue;
       }
-      keep(some);
+      Floats some = term_at(0);
+      for (int row = 1; row < count; ++row) some = Fold::combine(some, term_at(row));
+      add(some);
     }
+    if (at == width) continue;
+    own = Fold::prepare(load(given + at));
+    Floats some = splat(Fold::kEmpty);
+    for (int row = 0; row < count; ++row) {
+      const Floats term = term_of(load_first(top + row * step + at, width - at), row);
+      if (Fold::kKeeps) store_first(term, terms_of<Fold>(panel, first + row) + at, width - at);
+      some = Fold::combine(some, term);
+    }
+    add(some);
   }
 }
 
@@ -131,7 +157,7 @@ template <class Fold, class T, bool kAcross>
 HWY_NOINLINE void fold_lines(const Panel& panel, const float* given, Visit visit, float* to) {
   constexpr std::int64_t kPage = 4096 / sizeof(T);
   if constexpr (kAcross) {
-    const std::int64_t near = panel.x_step == panel.width ? greater(kPage, kFan * panel.x_step) : kFan * panel.x_step;
+    const std::int64_t near = panel.x_step == panel.width ? greater(kPage, kRows * panel.x_step) : kRows * panel.x_step;
     fold_columns<Fold, T>(panel, given, visit == Visit::kFirst ? near : panel.to_next, to);
   } else {
     fold_rows<Fold, T>(panel, given, visit == Visit::kFirst ? kPage : panel.to_next, to);

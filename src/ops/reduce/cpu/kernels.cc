@@ -17,6 +17,9 @@ namespace {
 
 struct SumFold {
   static constexpr float kEmpty = 0;
+  static constexpr int kFan = 8;
+  static constexpr bool kKeeps = false;
+  static HWY_INLINE Floats prepare(Floats given) { return given; }
   static HWY_INLINE Floats combine(Floats a, Floats b) { return hn::Add(a, b); }
   static HWY_INLINE Floats term(Floats x, Floats /*given*/, Floats /*places*/) { return x; }
 };
@@ -27,7 +30,7 @@ struct MaxFold : SumFold {
 };
 
 /// The first place of the line's maximum.
-struct PlaceFold {
+struct PlaceFold : SumFold {
   static constexpr float kEmpty = 0x1p30F;
   static HWY_INLINE Floats combine(Floats a, Floats b) { return hn::Min(a, b); }
   static HWY_INLINE Floats term(Floats x, Floats max, Floats places) {
@@ -35,14 +38,27 @@ struct PlaceFold {
   }
 };
 
-/// Sums exp(x - max), with no term so small that a product would be subnormal. The sum means nothing
-/// unless `max` is finite.
+/// Any result if there is a NaN.
+struct CarelessMaxFold : MaxFold {
+  static HWY_INLINE Floats combine(Floats a, Floats b) { return hn::Max(a, b); }
+};
+
+/// Sums exp(x - max). The sum is 0 for only -inf, and NaN for +inf or NaN.
+template <bool kKeepsTerms>
 struct MassFold : SumFold {
+  static constexpr int kFan = 4;  // More would not fit in the registers.
+  static constexpr bool kKeeps = kKeepsTerms;
+  static HWY_INLINE Floats prepare(Floats max) { return hn::Max(max, splat(-kMaxFloat)); }
   static HWY_INLINE Floats term(Floats x, Floats max, Floats /*places*/) {
-    constexpr float kLeastGap = -60;
-    return exp_in_range(at_least(hn::Sub(x, max), kLeastGap)).value();
+    return exp_of_nonpositive(hn::Sub(x, max));
   }
 };
+
+template <class T, bool kAcross>
+void absorb_keeping_terms(const Panel& panel, const States& states, const float* /*rivals*/) {
+  fold_lines<CarelessMaxFold, T, kAcross>(panel, states.max, Visit::kFirst, states.max);
+  fold_lines<MassFold<true>, T, kAcross>(panel, states.max, Visit::kAgain, states.sum);
+}
 
 template <Reduction kReduction, class T, bool kAcross>
 void absorb(const Panel& panel, const States& states, const float* rivals) {
@@ -52,7 +68,7 @@ void absorb(const Panel& panel, const States& states, const float* rivals) {
   }
   fold_lines<MaxFold, T, kAcross>(panel, states.max, Visit::kFirst, states.max);
   if constexpr (kReduction == Reduction::kLogSumExp) {
-    fold_lines<MassFold, T, kAcross>(panel, states.max, Visit::kAgain, states.sum);
+    fold_lines<MassFold<false>, T, kAcross>(panel, states.max, Visit::kAgain, states.sum);
   } else if constexpr (kReduction == Reduction::kArgmax) {
     if (!kAcross && panel.rows == 1 && rivals != nullptr && *states.max < *rivals) {
       *states.sum = 0;
@@ -62,10 +78,9 @@ void absorb(const Panel& panel, const States& states, const float* rivals) {
   }
 }
 
-/// A part's sum under the maximum of the whole. A part of only -inf has none.
+/// A part's sum under the maximum of the whole.
 HWY_INLINE Floats rescaled(Floats sum, Floats own_max, Floats max) {
-  const Floats product = hn::Mul(sum, MassFold::term(own_max, max, max));
-  return hn::IfThenElseZero(hn::Gt(own_max, splat(-kInfinity)), product);
+  return hn::Mul(sum, MassFold<false>::term(own_max, MassFold<false>::prepare(max), max));
 }
 
 template <Reduction kReduction>
@@ -131,8 +146,12 @@ ReduceKernels reduce_kernels(Reduction reduction, DType dtype, bool across) {
   return kernels_of<Reduction::kSum>(dtype, across);
 }
 
-HWY_INLINE Floats shifted_exp(Floats x, Floats shift, Floats /*total*/) {
-  return exp(hn::Add(x, shift));
+ReduceKernels keeping_terms(DType dtype, bool across) {
+  ReduceKernels kernels = kernels_of<Reduction::kLogSumExp>(dtype, across);
+  kernels.absorb = dispatch_float(dtype, [&]<class T>(std::type_identity<T>) {
+    return across ? absorb_keeping_terms<T, true> : absorb_keeping_terms<T, false>;
+  });
+  return kernels;
 }
 
 template <class T>
@@ -156,7 +175,7 @@ void write(const float* values, int count, void* to, DType dtype, std::int64_t s
 }
 
 SweepKernels own_kernels() {
-  return {kLanes, reduce_kernels, map_kernel_to<EachVector<shifted_exp>, float>, write};
+  return {kLanes, reduce_kernels, keeping_terms, map_kernel_to<ExpRule<true>, float>, write};
 }
 
 }  // namespace

@@ -7,7 +7,7 @@
 #endif
 
 #include "core/dispatch.h"
-#include "cpu/vector-inl.h"
+#include "cpu/math-inl.h"
 #include "ops/reduce/cpu/panel.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -29,6 +29,20 @@ struct EachVector {
       values[item] = kFunction(values[item], shift, total);
     }
   }
+};
+
+/// exp(x), or with `kShifts` exp(x + shift).
+template <bool kShifts>
+struct ExpRule {
+  explicit ExpRule(float /*total*/) {}
+
+  template <std::size_t kCount, class ByLine>
+  HWY_INLINE void apply(Floats (&values)[kCount], const ByLine& by_line) const {
+    if (kShifts) EachVector<shifted>(0).apply(values, by_line);
+    exp(values);
+  }
+
+  static HWY_INLINE Floats shifted(Floats x, Floats shift, Floats /*total*/) { return hn::Add(x, shift); }
 };
 
 template <class Rule, class In, class Out, bool kAcross>

@@ -48,6 +48,8 @@ struct ReduceKernels {
 struct SweepKernels {
   int lanes;
   ReduceKernels (*reduce)(Reduction reduction, DType dtype, bool across);
+  /// Those of `logsumexp`, which also leave exp(x - max) in the panel's `y`, as f32.
+  ReduceKernels (*keeping_terms)(DType dtype, bool across);
   /// Writes exp(x + shift) as f32.
   MapKernel (*shifted_exp)(DType dtype, bool across);
   /// Rounds floats to an array of any float type and stride.

@@ -68,17 +68,15 @@ std::int64_t Panels::elements() const {
 
 std::int64_t Panels::task_size(std::int64_t chunks_each) const {
   constexpr std::int64_t kTaskElements = 65536;
-  return divide_up(kTaskElements, chunks_each * most_lines * most_length);
+  return divide_up(kTaskElements, chunks_each * area());
 }
 
 Stage::Stage(const Panels& panels, bool needs_floats) : panels_(panels) {
   const Sweep& sweep = panels.sweep;
-  const bool has_y = sweep.y.data != nullptr;
   const bool copies_x = !is_contiguous(sweep, &Offsets::x);
-  const bool copies_y = (has_y && !is_contiguous(sweep, &Offsets::y)) ||
-                        (needs_floats && (!has_y || sweep.y.dtype != DType::kFloat32));
+  const bool copies_y = needs_floats ? !writes_floats_in_place(sweep) : sweep.y.data != nullptr && !is_contiguous(sweep, &Offsets::y);
   const std::size_t lines = panels.padded_lines();
-  const std::size_t area = static_cast<std::size_t>(panels.most_lines) * panels.most_length;
+  const std::size_t area = panels.area();
   memory_ = std::make_unique_for_overwrite<float[]>(2 * lines + (copies_x ? area : 0) + (copies_y ? area : 0));
   shifts = memory_.get();
   totals = shifts + lines;
@@ -90,6 +88,10 @@ Stage::Stage(const Panels& panels, bool needs_floats) : panels_(panels) {
 
 DType Stage::written_type(const Sweep& sweep) {
   return is_contiguous(sweep, &Offsets::y) ? sweep.y.dtype : DType::kFloat32;
+}
+
+bool Stage::writes_floats_in_place(const Sweep& sweep) {
+  return sweep.y.data != nullptr && sweep.y.dtype == DType::kFloat32 && is_contiguous(sweep, &Offsets::y);
 }
 
 void Stage::read_lines(const Operand& operand, std::int64_t Offsets::* member, const Unit& unit,
@@ -110,7 +112,7 @@ void Stage::read_totals(const Unit& unit) const {
   read_lines(panels_.sweep.total, &Offsets::total, unit, totals);
 }
 
-Panel Stage::open(const Chunk& chunk) const {
+Panel Stage::open(const Chunk& chunk, bool reads_x) const {
   const Sweep& sweep = panels_.sweep;
   const Offsets& step = between_rows(sweep).step;
   Panel panel{.x = sweep.x.at(chunk.origin.x),
@@ -120,7 +122,7 @@ Panel Stage::open(const Chunk& chunk) const {
               .rows = sweep.across ? chunk.length : chunk.lines,
               .width = sweep.across ? chunk.lines : chunk.length,
               .to_next = chunk.to_next};
-  if (x_ != nullptr) {
+  if (x_ != nullptr && reads_x) {
     dispatch_float(sweep.x.dtype, [&]<class T>(std::type_identity<T>) {
       gather<T>(panel, along_rows(sweep).step.x, x_);
     });

@@ -30,6 +30,7 @@ class Panels {
   [[nodiscard]] Unit unit(std::int64_t number) const;
   [[nodiscard]] Chunk chunk(const Unit& unit, std::int64_t number) const;
 
+  [[nodiscard]] std::int64_t area() const { return std::int64_t{most_lines} * most_length; }
   /// Room for a value for each line of a unit.
   [[nodiscard]] std::size_t padded_lines() const { return round_up(most_lines + kMostLanes, kMostLanes); }
   [[nodiscard]] std::int64_t elements() const;
@@ -57,11 +58,14 @@ class Stage {
   /// The type that kernels must write.
   static DType written_type(const Sweep& sweep);
 
+  /// Whether they write f32 to the sweep's own `y`.
+  static bool writes_floats_in_place(const Sweep& sweep);
+
   /// Fills `shifts` and `totals` from the sweep's, for ops that read them.
   void read_shifts(const Unit& unit) const;
   void read_totals(const Unit& unit) const;
 
-  [[nodiscard]] Panel open(const Chunk& chunk) const;
+  [[nodiscard]] Panel open(const Chunk& chunk, bool reads_x = true) const;
   /// After a kernel has written the panel's `y`.
   void close(const Chunk& chunk, const Panel& panel) const;
 

@@ -38,9 +38,9 @@ void copy(const States& from, const States& to, int lines) {
 /// One thread's part in a reduction.
 class Reducer {
  public:
-  Reducer(const Panels& panels, Reduction reduction)
+  Reducer(const Panels& panels, Reduction reduction, bool keeps_terms)
       : panels_(panels),
-        kernels_(panels.kernels.reduce(reduction, panels.sweep.x.dtype, panels.sweep.across)),
+        kernels_(keeps_terms ? panels.kernels.keeping_terms(panels.sweep.x.dtype, panels.sweep.across) : panels.kernels.reduce(reduction, panels.sweep.x.dtype, panels.sweep.across)),
         shifted_exp_(reduction == Reduction::kSumExp
                          ? panels.kernels.shifted_exp(panels.sweep.x.dtype, panels.sweep.across)
                          : nullptr),
@@ -50,10 +50,16 @@ class Reducer {
   [[nodiscard]] const Stage& stage() const { return stage_; }
 
   /// The states last until the next call.
-  States reduce(const Unit& unit, std::int64_t first_chunk, std::int64_t end_chunk) {
+  States reduce(const Unit& unit, std::int64_t first_chunk, std::int64_t end_chunk, const Terms* terms) {
     stage_.read_shifts(unit);
     return pairwise(end_chunk - first_chunk, unit.lines, [&](std::int64_t number, const States& states) {
-      absorb(panels_.chunk(unit, first_chunk + number), states, number > 0 ? stack_[0].max : nullptr);
+      const Chunk chunk = panels_.chunk(unit, first_chunk + number);
+      if (terms == nullptr) {
+        absorb(chunk, states, number > 0 ? stack_[0].max : nullptr);
+        return;
+      }
+      kernels_.absorb(terms->to_fill(first_chunk + number, stage_.open(chunk)), states, nullptr);
+      std::copy_n(states.max, unit.lines, terms->maxima(first_chunk + number));
     });
   }
 
@@ -97,21 +103,29 @@ class Reducer {
 
 }  // namespace
 
-void reduce_units(const Context& context, const Panels& panels, Reduction reduction,
+void reduce_units(const Context& context, const Panels& panels, Reduction reduction, bool keeps_terms,
                   const std::function<void(const Reduced&)>& finish) {
   constexpr std::int64_t kTasksPerThread = 4;
   const int threads = threads_for(context, panels.elements());
-  const auto make_reducer = [&] { return Reducer(panels, reduction); };
+  const auto make_reducer = [&] { return Reducer(panels, reduction, keeps_terms); };
+  const auto make_terms = [&](std::int64_t units) {
+    std::vector<Terms> terms;
+    while (keeps_terms && std::ssize(terms) < units) terms.emplace_back(panels);
+    return terms;
+  };
   const std::int64_t wanted_slices = threads == 1 ? 1 : divide_up(kTasksPerThread * threads, panels.units);
   const auto slice = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(
       greater(divide_up(panels.chunks, wanted_slices), panels.task_size(1)))));
   const std::int64_t slices = divide_up(panels.chunks, slice);
   if (slices == 1) {
     const std::int64_t each = panels.task_size(panels.chunks);
-    share_tasks(context, threads, divide_up(panels.units, each), make_reducer, [&](Reducer& reducer, std::int64_t task) {
+    const auto make_space = [&] { return std::pair(make_reducer(), make_terms(1)); };
+    share_tasks(context, threads, divide_up(panels.units, each), make_space, [&](auto& space, std::int64_t task) {
+      Reducer& reducer = space.first;
+      const Terms* const terms = keeps_terms ? space.second.data() : nullptr;
       for (std::int64_t number = task * each; number < lesser(panels.units, (task + 1) * each); ++number) {
         const Unit unit = panels.unit(number);
-        finish({reducer.stage(), unit, reducer.reduce(unit, 0, panels.chunks), 0, panels.chunks});
+        finish({reducer.stage(), unit, reducer.reduce(unit, 0, panels.chunks, terms), 0, panels.chunks, terms});
       }
     });
     return;
@@ -119,6 +133,7 @@ void reduce_units(const Context& context, const Panels& panels, Reduction reduct
 
   // Both rounds' memory is taken before the first, which may write.
   Shelf partials(panels, reduction, panels.units * slices);
+  const std::vector<Terms> all_terms = make_terms(panels.units);
   std::vector<Reducer> reducers;
   reducers.reserve(threads);
   for (int thread = 0; thread < threads; ++thread) reducers.push_back(make_reducer());
@@ -128,14 +143,15 @@ void reduce_units(const Context& context, const Panels& panels, Reduction reduct
       const Unit unit = panels.unit(task / slices);
       const std::int64_t first = task % slices * slice;
       const std::int64_t end = lesser(first + slice, panels.chunks);
+      const Terms* const terms = keeps_terms ? &all_terms[task / slices] : nullptr;
       if (!finishes) {
-        copy(reducer->reduce(unit, first, end), partials[task], unit.lines);
+        copy(reducer->reduce(unit, first, end, terms), partials[task], unit.lines);
         return;
       }
       const States states = reducer->pairwise(slices, unit.lines, [&](std::int64_t number, const States& to) {
         copy(partials[task / slices * slices + number], to, unit.lines);
       });
-      finish({reducer->stage(), unit, states, first, end});
+      finish({reducer->stage(), unit, states, first, end, terms});
     });
   }
 }
@@ -158,5 +174,5 @@ void logitkit::reduce_on_cpu(const Context& context, Reduction reduction, const 
       static_cast<std::int64_t*>(to)[line * stride] = reduced.states.index[line];
     }
   };
-  cpu::reduce_units(context, panels, reduction, std::cref(write));
+  cpu::reduce_units(context, panels, reduction, false, std::cref(write));
 }

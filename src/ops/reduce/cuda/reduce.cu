@@ -8,14 +8,14 @@ namespace logitkit::cuda {
 namespace {
 
 /// Reads `from` if it has states, and else `x`. Writes `to` if it has, and else the results.
-template <class State, bool kAcross, bool kSumsExps>
-__global__ void __launch_bounds__(kSweepThreads, kAcross ? 3 : 4)
+template <class State, bool kAcross, bool kSumsExps, int kLess = 0>
+__global__ void __launch_bounds__(kSweepThreads, sweep_blocks_each(kAcross) - kLess)
     reduce_kernel(const __grid_constant__ Tiling tiling, Partials<State> from, Partials<State> to, int pre,
                   const __grid_constant__ Sweep sweep) {
   using OwnWalker = Walker<kDeepQuads, kAcross>;
   constexpr int kLines = OwnWalker::kLines;
-  const OwnWalker walker(sweep, tiling, Seat::of_thread<kAcross>(tiling));
-  if (from.states == nullptr && pre) walker.prefetch_first_tile();
+  const OwnWalker walker(sweep, tiling);
+  if (from.states == nullptr) walker.prefetch(walker.locate(walker.seat().split));
   wait_for_prior_kernel();
   admit_next_kernel();
 
@@ -30,12 +30,12 @@ __global__ void __launch_bounds__(kSweepThreads, kAcross ? 3 : 4)
     walker.for_each_tile([&](auto& tile) {
       if constexpr (kSumsExps) {
         tile.apply([&](float x, int line) { return quick_exp(x + shifts[line]); });
-        if (sweep.y.data != nullptr) tile.store(sweep.y);
+        if (sweep.y.data != nullptr) walker.store(tile);
       }
       if (std::is_same_v<State, SumState>) tile.zero_spare();
 #pragma unroll
-      for (int line = 0; line < kLines; ++line) states[line].absorb(tile, line);
-    });
+      for (int line = 0; line < kLines; ++line) states[line].absorb(tile, line, sweep);
+    }, pre);
   }
   State::join({kAcross ? tiling.span_bits : 0, tiling.team_bits}, states);
 
@@ -54,6 +54,8 @@ __global__ void __launch_bounds__(kSweepThreads, kAcross ? 3 : 4)
 template <class State, bool kSumsExps = false>
 void launch_pass(const Context& context, const Sweep& sweep, const Tiling& tiling,
                  Partials<State> from, Partials<State> to) {
+  if (knob("LESS", 0) && sweep.across) return launch_sweep<reduce_kernel<State, true, kSumsExps, 1>>(context, sweep, tiling, from, to);  // KNOB
+  if (knob("LESS", 0)) return launch_sweep<reduce_kernel<State, false, kSumsExps, 1>>(context, sweep, tiling, from, to);  // KNOB
   if (sweep.across) {
     launch_sweep<reduce_kernel<State, true, kSumsExps>>(context, sweep, tiling, from, to);
   } else {

@@ -33,7 +33,7 @@ struct SumState {
 
   /// The spare elements are zeros.
   template <class Tile>
-  __device__ __forceinline__ void absorb(const Tile& tile, int line) {
+  __device__ __forceinline__ void absorb(const Tile& tile, int line, const Sweep& /*sweep*/) {
     sum += fold(tile.values[line], Sum{});
   }
 
@@ -53,7 +53,7 @@ struct MaxState {
   float max = -kInfinity;
 
   template <class Tile>
-  __device__ __forceinline__ void absorb(const Tile& tile, int line) {
+  __device__ __forceinline__ void absorb(const Tile& tile, int line, const Sweep& /*sweep*/) {
     merge({fold(tile.values[line], Max{})});
   }
 
@@ -74,16 +74,18 @@ struct ArgmaxState {
   std::int64_t index = INT64_MAX;
 
   template <class Tile>
-  __device__ __forceinline__ void absorb(const Tile& tile, int line) {
+  __device__ __forceinline__ void absorb(const Tile& tile, int line, const Sweep& sweep) {
     const float top = fold(tile.values[line], Max{});
     if (tile.length <= 0 || top < max) return;
-    int place = 0;
+    const auto first_where = [&](auto holds) {
+      int place = 0;
 #pragma unroll
-    for (int at = Tile::kLength - 1; at >= 0; --at) {
-      const float value = tile.values[line][at];
-      if (value == top || isnan(value)) place = at;
-    }
-    merge({top, tile.index_of(place)});
+      for (int at = Tile::kLength - 1; at >= 0; --at) place = holds(tile.values[line][at]) ? at : place;
+      return place;
+    };
+    const int place = __builtin_expect(isnan(top), 0) ? first_where([](float x) { return isnan(x); })
+                                 : first_where([&](float x) { return x == top; });
+    merge({top, tile.first.index + tile.distance_of(place) * sweep.run.step.index});
   }
 
   __device__ __forceinline__ void merge(const ArgmaxState& other) {
@@ -122,7 +124,7 @@ struct MassState {
   double sum = 0;
 
   template <class Tile>
-  __device__ __forceinline__ void absorb(const Tile& tile, int line) {
+  __device__ __forceinline__ void absorb(const Tile& tile, int line, const Sweep& /*sweep*/) {
     const float max = fold(tile.values[line], Max{});
     if (max > top + 1 || isnan(max)) raise(max);
     const float shift = shift_below(top);

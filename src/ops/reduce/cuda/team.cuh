@@ -16,7 +16,7 @@ struct Team {
   template <class T, int kCount, class Op>
   __device__ __forceinline__ void reduce_in_warp(T (&values)[kCount], Op op) const {
     if (first_bit == 0 && bits >= kWarpBits) {
-      warp_reduce<BlockShape::kWholeWarps>(values, op);
+      warp_reduce<kWholeWarps>(values, op);
       return;
     }
 #pragma unroll 1
@@ -60,7 +60,7 @@ struct Team {
 /// Combines a thread's own values, as a tree.
 template <int kCount, class Op>
 __device__ __forceinline__ float fold(const float (&values)[kCount], Op op) {
-  return detail::fold<kCount>(values, 0, kCount, op);
+  return detail::fold<kCount>(values, op);
 }
 
 }  // namespace logitkit::cuda

@@ -48,8 +48,11 @@ Tiling tile(const Sweep& sweep, int quads, int span_bits, int most_team_bits) {
       is_aligned(sweep, sweep.x, &Offsets::x) && is_aligned(sweep, sweep.y, &Offsets::y);
   tiling.units_in_lines = divide_up(sweep.lines.size, sweep.across ? kQuad << span_bits : 1);
   tiling.units = tiling.units_in_lines * sweep.outer.count();
-  tiling.tiles_in_run = divide_up(sweep.run.size, length << tiling.team_bits);
-  tiling.tiles = tiling.tiles_in_run * sweep.segments.count();
+  const std::int64_t width = length << tiling.team_bits;
+  const std::int64_t tiles_in_run = divide_up(sweep.run.size, width);
+  tiling.tiles_in_run = static_cast<unsigned>(tiles_in_run);
+  tiling.tiles = static_cast<unsigned>(tiles_in_run * sweep.segments.count());
+  tiling.last_width = static_cast<int>(sweep.run.size - (tiles_in_run - 1) * width);
   return tiling;
 }
 
@@ -57,14 +60,14 @@ Tiling tile_reduction(const Sweep& sweep, int multiprocessors) {
   const int kNarrowestSpan = knob("SPAN", 3);  // Two sectors of 16-bit elements.
   const std::int64_t kFewTiles = knob("FEW", 3);  // They take less time than a second launch.
   constexpr std::int64_t kMostSplits = 4096;
-  const std::int64_t ample_blocks = std::int64_t{knob("AMPLE", 8)} * multiprocessors;
+  const std::int64_t running = std::int64_t{sweep_blocks_each(sweep.across) - knob("LESS", 0)} * multiprocessors;
   for (int span_bits = widest_span(sweep);; --span_bits) {
     Tiling tiling = tile(sweep, kDeepQuads, span_bits, std::min(kSweepThreadBits - span_bits, knob("TEAM", 8)));
-    if (tiling.tiles <= kFewTiles || tiling.blocks() >= ample_blocks) return tiling;
     const std::int64_t threads = tiling.units << (span_bits + tiling.team_bits);
-    const std::int64_t wanted = divide_up(knob("WANT", 16) * multiprocessors * std::int64_t{kSweepThreads}, threads);
-    const std::int64_t tiles_each = divide_up(tiling.tiles, std::min(wanted, kMostSplits >> span_bits));
-    tiling.splits = static_cast<unsigned>(divide_up(tiling.tiles, tiles_each));
+    const std::int64_t wanted = knob("WAVES", 1) * running * kSweepThreads / threads;
+    if (tiling.tiles <= kFewTiles || wanted <= 1) return tiling;
+    const auto tiles_each = divide_up<std::int64_t>(tiling.tiles, std::min(wanted, kMostSplits >> span_bits));
+    tiling.splits = static_cast<unsigned>(divide_up<std::int64_t>(tiling.tiles, tiles_each));
     // A narrower span has larger teams, and leaves each member less to merge.
     if (span_bits <= kNarrowestSpan || tiling.splits <= 1U << tiling.team_bits) return tiling;
   }
@@ -80,7 +83,7 @@ Tiling tile_merge(const Tiling& first) {
 Tiling tile_map(const Sweep& sweep, int quads) {
   const int span_bits = widest_span(sweep);
   Tiling tiling = tile(sweep, quads, span_bits, kSweepThreadBits - span_bits);
-  tiling.splits = static_cast<unsigned>(tiling.tiles);
+  tiling.splits = tiling.tiles;
   return tiling;
 }
 

@@ -18,6 +18,9 @@ inline constexpr unsigned kSweepThreads = 1U << kSweepThreadBits;
 /// The quads of a patch in a reduction: enough bytes in flight, in few enough registers.
 inline constexpr int kDeepQuads = 8;
 
+/// How many blocks of a reduction share a multiprocessor, which sets their registers.
+LOGITKIT_RULE constexpr int sweep_blocks_each(bool across) { return across ? 3 : 4; }
+
 struct Tiling {
   int span_bits = 0;
   int team_bits = 0;
@@ -25,8 +28,9 @@ struct Tiling {
   bool aligned = false;  ///< Whether all quads of `x` and `y` are contiguous and aligned.
   std::int64_t units = 0;
   std::int64_t units_in_lines = 0;  ///< Along `Sweep::lines`.
-  std::int64_t tiles = 0;           ///< Of a unit.
-  std::int64_t tiles_in_run = 0;
+  unsigned tiles = 0;           ///< Of a unit.
+  unsigned tiles_in_run = 0;
+  int last_width = 0;  ///< Of a run's last tile.
 
   [[nodiscard]] unsigned blocks() const;
 };

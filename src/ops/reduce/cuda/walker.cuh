@@ -24,6 +24,7 @@ struct Seat {
               .member = thread_id() >> span_bits & ((1 << tiling.team_bits) - 1),
               .column = thread_id() & ((1 << span_bits) - 1)};
     if (tiling.splits == 1) return seat;
+    if (tiling.units == 1 && !kAcross) return {seat.unit < tiling.splits ? 0 : 1, static_cast<unsigned>(seat.unit), seat.member, 0};
     const auto slot = static_cast<unsigned>(seat.unit);  // Where there are splits, it fits.
     const auto units = static_cast<unsigned>(tiling.units);
     seat.split = kAcross ? slot / units : slot % tiling.splits;
@@ -33,39 +34,21 @@ struct Seat {
   }
 };
 
-/// A patch, and where it lies.
-template <int kQuads, bool kAcross>
-struct Tile : Patch<kQuads, kAcross> {
+/// A patch, and where it begins.
+template <int kQuads, bool kAcross, bool kInLoop>
+struct Tile : Patch<kQuads, kAcross, kInLoop> {
   Offsets first;
-  Offsets quad_step;
-  Offsets element_step;
-
-  __device__ __forceinline__ void load(const Operand& x) {
-    Patch<kQuads, kAcross>::load(x.data, x.dtype, {first.x, quad_step.x, element_step.x});
-  }
-
-  __device__ __forceinline__ void store(const Operand& y) {
-    Patch<kQuads, kAcross>::store(y.data, y.dtype, {first.y, quad_step.y, element_step.y});
-  }
-
-  /// What `argmax` reports for the value at `place` in a line.
-  [[nodiscard]] __device__ __forceinline__ std::int64_t index_of(int place) const {
-    if (kAcross) return first.index + place * quad_step.index;
-    return first.index + place / kQuad * quad_step.index + place % kQuad * element_step.index;
-  }
 };
 
-/// Where quads are not aligned, neighbouring threads take neighbouring elements one by one.
 template <int kQuads, bool kAcross>
 class Walker {
  public:
-  using OwnTile = Tile<kQuads, kAcross>;
-  static constexpr int kLines = OwnTile::kLines;
+  static constexpr int kLines = Patch<kQuads, kAcross, false>::kLines;
 
-  __device__ __forceinline__ Walker(const Sweep& sweep, const Tiling& tiling, const Seat& seat)
-      : sweep_(sweep), tiling_(tiling), seat_(seat) {
+  __device__ __forceinline__ Walker(const Sweep& sweep, const Tiling& tiling, const Seat& seat, int team_bits)
+      : sweep_(sweep), tiling_(tiling), seat_(seat), team_bits_(team_bits) {
     std::int64_t line = seat.unit;
-    if (sweep.outer.rank > 0) {
+    if (__builtin_expect(sweep.outer.rank > 0, 0)) {
       const std::int64_t outer = seat.unit / tiling.units_in_lines;
       origin_ = sweep.outer.at(outer, {});
       line -= outer * tiling.units_in_lines;
@@ -82,6 +65,9 @@ class Walker {
     if (seat.unit >= tiling.units) lines_ = 0;
   }
 
+  __device__ __forceinline__ Walker(const Sweep& sweep, const Tiling& tiling)
+      : Walker(sweep, tiling, Seat::of_thread<kAcross>(tiling), tiling.team_bits) {}
+
   [[nodiscard]] __device__ __forceinline__ const Seat& seat() const { return seat_; }
 
   /// Calls `visit(line, offsets)` for each of the thread's lines that exists.
@@ -95,55 +81,55 @@ class Walker {
 
   /// Calls `visit(tile)` for each tile of the thread's split, loaded.
   template <class Visit>
-  __device__ __forceinline__ void for_each_tile(Visit visit) const {
+  __device__ __forceinline__ void for_each_tile(Visit visit, int ahead) const {
 #pragma unroll 1
-    for (std::int64_t number = seat_.split; number < tiling_.tiles; number += tiling_.splits) {
-      OwnTile tile;
-      locate(number, tile);
-      tile.load(sweep_.x);
+    for (unsigned number = seat_.split; number < tiling_.tiles; number += tiling_.splits) {
+      auto tile = locate<true>(number);
+      tile.load(sweep_.x.data, sweep_.x.dtype, in_x(tile));
+      if (ahead > 0 && number + ahead * tiling_.splits + 1 < tiling_.tiles_in_run) {
+        prefetch(tile, std::int64_t{tiling_.splits} * ahead * tile.kLength * tile.team * sweep_.run.step.x);
+      }
       visit(tile);
     }
   }
 
-  /// Starts to bring the first tile into L2, which is safe before the prior kernel has ended.
-  __device__ __forceinline__ void prefetch_first_tile() const {
-    if (seat_.split >= tiling_.tiles || sweep_.segments.rank > 0) return;
-    OwnTile tile;
-    locate(seat_.split, tile);
-    prefetch(tile);
+  /// The tile that many elements on. This is safe before the prior kernel has ended.
+  template <class AnyTile>
+  __device__ __forceinline__ void prefetch(const AnyTile& tile, std::int64_t further = 0) const {
+    Placement place = in_x(tile);
+    place.first += further;
+    tile.prefetch(sweep_.x.data, sweep_.x.dtype, place);
   }
 
-  __device__ __forceinline__ void prefetch(const OwnTile& tile) const {
-    if (!tile.in_quads) return;
-    const int bytes = sweep_.x.dtype == DType::kFloat32 ? 4 : 2;
-    // Eight neighbouring threads share the lines of their eight quads, and take one each.
-    const int quad = thread_id() % kQuads;
-    if (tile.has(quad, 0)) {
-      prefetch_to_l2(static_cast<const std::byte*>(sweep_.x.data) +
-                     (tile.first.x + quad * tile.quad_step.x) * bytes);
-    }
+  template <class AnyTile>
+  [[nodiscard]] __device__ __forceinline__ Placement in_x(const AnyTile& tile) const {
+    return {tile.first.x, sweep_.run.step.x, sweep_.lines.step.x};
   }
 
-  /// A tile past the end of the run is empty.
-  __device__ __forceinline__ void locate(std::int64_t number, OwnTile& tile) const {
+  template <class AnyTile>
+  __device__ __forceinline__ void store(AnyTile& tile) const {
+    tile.store(sweep_.y.data, sweep_.y.dtype, {tile.first.y, sweep_.run.step.y, sweep_.lines.step.y});
+  }
+
+  /// A tile past the end of the run is empty. Only a loop over the tiles goes beyond the first run.
+  template <bool kInLoop = false>
+  [[nodiscard]] __device__ __forceinline__ Tile<kQuads, kAcross, kInLoop> locate(unsigned number) const {
     Offsets origin = origin_;
-    if (sweep_.segments.rank > 0) {
-      const std::int64_t segment = number / tiling_.tiles_in_run;
-      origin = sweep_.segments.at(segment, origin);
-      number -= segment * tiling_.tiles_in_run;
+    if (kInLoop && __builtin_expect(sweep_.segments.rank > 0, 0)) {
+      origin = sweep_.segments.at(number / tiling_.tiles_in_run, origin);
+      number %= tiling_.tiles_in_run;
     }
-    const int team = 1 << tiling_.team_bits;
-    const int width = OwnTile::kLength * team;
-    const auto left = static_cast<int>(lesser<std::int64_t>(sweep_.run.size - number * width, width));
-    const Offsets& step = sweep_.run.step;
+    Tile<kQuads, kAcross, kInLoop> tile;
+    tile.team = 1 << team_bits_;
+    tile.span = 1 << tiling_.span_bits;
+    const int width = tile.kLength * tile.team;
+    const int left = number + 1 < tiling_.tiles_in_run ? width : number < tiling_.tiles_in_run ? tiling_.last_width : 0;
     const bool run_in_quads = !kAcross && tiling_.aligned && left % kQuad == 0;
     tile.lines = lines_;
-    tile.length = lines_ > 0 ? own_count(left, seat_.member, tiling_.team_bits, run_in_quads) : 0;
+    tile.length = lines_ > 0 ? own_count(left, seat_.member, team_bits_, run_in_quads) : 0;
     tile.in_quads = kAcross ? in_quads_ : run_in_quads;
-    tile.first = origin.plus(number * width + (run_in_quads ? kQuad : 1) * seat_.member, step);
-    tile.quad_step = Offsets{}.plus(kAcross ? team : kQuad * team, step);
-    tile.element_step = kAcross ? Offsets{}.plus(line_gap(), sweep_.lines.step)
-                                : Offsets{}.plus(run_in_quads ? 1 : team, step);
+    tile.first = origin.plus(std::int64_t{number} * width + (run_in_quads ? kQuad : 1) * seat_.member, sweep_.run.step);
+    return tile;
   }
 
  private:
@@ -160,6 +146,7 @@ class Walker {
   const Sweep& sweep_;
   const Tiling& tiling_;
   Seat seat_;
+  int team_bits_;
   Offsets origin_;  // Of the thread's first line.
   int lines_ = 1;
   bool in_quads_ = false;

@@ -15,7 +15,9 @@ HWY_BEFORE_NAMESPACE();
 namespace logitkit::cpu::HWY_NAMESPACE {
 namespace {
 
-HWY_INLINE Floats exponential(Floats x, Floats /*shift*/, Floats /*total*/) { return exp(x); }
+HWY_INLINE Floats tangent(Floats x, Floats /*shift*/, Floats /*total*/) { return tanh(x); }
+
+HWY_INLINE Floats product(Floats x, Floats /*shift*/, Floats scale) { return hn::Mul(x, scale); }
 
 HWY_INLINE Floats quotient(Floats x, Floats /*shift*/, Floats total) { return hn::Div(x, total); }
 
@@ -24,8 +26,7 @@ HWY_INLINE Floats log_quotient(Floats x, Floats shift, Floats total) {
 }
 
 HWY_INLINE Floats probability(Floats x, Floats shift, Floats scale) {
-  const Floats gap = hn::Add(x, shift);
-  return hn::IfThenZeroElse(hn::Lt(gap, splat(kLeastLog)), hn::Mul(exp_in_range(gap).value(), scale));
+  return hn::Mul(exp_of_nonpositive(hn::Add(x, shift)), scale);
 }
 
 struct SoftcapRule {
@@ -49,7 +50,9 @@ MapKernel kernel_of(DType in, DType out, bool across) {
 MapKernel map_kernel(Map map, DType in, DType out, bool across) {
   switch (map) {
     case Map::kExp:
-      return kernel_of<EachVector<exponential>>(in, out, false);
+      return kernel_of<ExpRule<false>>(in, out, false);
+    case Map::kTanh:
+      return kernel_of<EachVector<tangent>>(in, out, false);
     case Map::kSoftcap:
       return kernel_of<SoftcapRule>(in, out, false);
     case Map::kNormalize:
@@ -69,7 +72,20 @@ void prepare(const States& states, int lines, bool takes_log, float* shifts, flo
   }
 }
 
-SoftmaxKernels own_kernels() { return {map_kernel, kernel_of<EachVector<probability>>, prepare}; }
+MapKernel scaled_terms(DType out, bool across) {
+  return dispatch_float(out, [&]<class Out>(std::type_identity<Out>) -> MapKernel {
+    return across ? map_panel<EachVector<product>, float, Out, true> : map_panel<EachVector<product>, float, Out, false>;
+  });
+}
+
+void prepare_scales(const States& states, const float* own_maxima, int lines, float* scales) {
+  for (int at = 0; at < lines; at += kLanes) {
+    const Floats share = exp(hn::Sub(load(own_maxima + at), load(states.max + at)));
+    store(hn::Div(share, load(states.sum + at)), scales + at);
+  }
+}
+
+SoftmaxKernels own_kernels() { return {map_kernel, kernel_of<EachVector<probability>>, prepare, scaled_terms, prepare_scales}; }
 
 }  // namespace
 }  // namespace logitkit::cpu::HWY_NAMESPACE

@@ -12,22 +12,25 @@ template <int kQuads, bool kAcross>
 __global__ void __launch_bounds__(kSweepThreads)
     map_kernel(const __grid_constant__ Tiling tiling, Map map, int pre, const __grid_constant__ Sweep sweep) {
   using OwnWalker = Walker<kQuads, kAcross>;
-  const OwnWalker walker(sweep, tiling, Seat::of_thread<kAcross>(tiling));
-  typename OwnWalker::OwnTile tile;
-  walker.locate(walker.seat().split, tile);
+  const OwnWalker walker(sweep, tiling);
+  auto tile = walker.locate(walker.seat().split);
   if (pre) walker.prefetch(tile);
   wait_for_prior_kernel();
   admit_next_kernel();
 
   float shifts[OwnWalker::kLines] = {};
   float totals[OwnWalker::kLines] = {};
-  walker.for_each_line([&](int line, Offsets at) {
-    shifts[line] = sweep.shift.read(at.shift);
-    totals[line] = sweep.total.read(at.total);
-  });
-  tile.load(sweep.x);
+  if (map >= Map::kNormalize) {
+    walker.for_each_line([&](int line, Offsets at) {
+      shifts[line] = sweep.shift.read(at.shift);
+      totals[line] = sweep.total.read(at.total);
+    });
+  }
+  tile.load(sweep.x.data, sweep.x.dtype, walker.in_x(tile));
   if (map == Map::kExp) {
     tile.apply([](float x, int /*line*/) { return expf(x); });
+  } else if (map == Map::kTanh) {
+    tile.apply([](float x, int /*line*/) { return tanhf(x); });
   } else if (map == Map::kSoftcap) {
 #pragma unroll
     for (auto& line : tile.values) softcap<Infinities::kSaturate>(line, sweep.total.constant);
@@ -40,7 +43,7 @@ __global__ void __launch_bounds__(kSweepThreads)
   } else {
     tile.apply([&](float x, int line) { return x + shifts[line] - totals[line]; });
   }
-  tile.store(sweep.y);
+  walker.store(tile);
 }
 
 template <int kQuads, bool kAcross>

@@ -11,7 +11,7 @@ namespace logitkit::cuda {
 namespace {
 
 constexpr int kWarpBits = 5;
-constexpr int kShallowQuads = 2;
+constexpr int kShallowQuads = 4;
 constexpr int kMostTiles = 256;
 constexpr int kMostWarps = 32;
 
@@ -35,10 +35,17 @@ __device__ __forceinline__ Mass merged(const float2* tiles, int count) {
   return {max, warp_sum(sum)};
 }
 
+/// Registers hold too little to cover the latency of memory while a cluster waits for its slowest
+/// block. So each row before `until` also fetches into L2 the one that is `elements` further on.
+struct Ahead {
+  std::int64_t until = 0;
+  std::int64_t elements = 0;
+};
+
 /// With `Blocks` void, a row lies within a warp.
 template <int kQuads, class Blocks>
 __global__ void __launch_bounds__(std::is_void_v<Blocks> ? kSweepThreads : kMostWarps * kWarpSize, std::is_void_v<Blocks> ? 4 : 1)
-    resident_kernel(const __grid_constant__ Tiling tiling, bool takes_log, int pre, int ahead,
+    resident_kernel(const __grid_constant__ Tiling tiling, bool takes_log, Ahead ahead,
                     const __grid_constant__ Sweep sweep) {
   constexpr bool kShared = !std::is_void_v<Blocks>;
   __shared__ Inbox<kShared ? kMostTiles : 1> inbox;
@@ -52,18 +59,15 @@ __global__ void __launch_bounds__(std::is_void_v<Blocks> ? kSweepThreads : kMost
   } else {
     seat = Seat::of_thread<false>(tiling);
   }
-  const Walker<kQuads, false> walker(sweep, tiling, seat);
-  Tile<kQuads, false> tile;
-  walker.locate(seat.split, tile);
-  if (pre) walker.prefetch(tile);
+  const Team team{0, kShared ? kWarpBits : tiling.team_bits};
+  const Walker<kQuads, false> walker(sweep, tiling, seat, team.bits);
+  auto tile = walker.locate(seat.split);
+  walker.prefetch(tile);
   wait_for_prior_kernel();
   admit_next_kernel();
-  tile.load(sweep.x);
-  if (ahead > 0 && seat.unit + ahead < tiling.units && tile.in_quads && tile.has(thread_id() % kQuads, 0)) {
-    prefetch_to_l2(static_cast<const std::byte*>(sweep.x.data) + (tile.first.x + ahead * sweep.lines.step.x + thread_id() % kQuads * tile.quad_step.x) * (sweep.x.dtype == DType::kFloat32 ? 4 : 2));
-  }
+  tile.load(sweep.x.data, sweep.x.dtype, {tile.first.x, 1, 0});
+  if (seat.unit < ahead.until) walker.prefetch(tile, ahead.elements);
 
-  const Team team{0, kShared ? kWarpBits : tiling.team_bits};
   float max[] = {fold(tile.values[0], Max{})};
   team.reduce_in_warp(max, Max{});
   Mass own{.max = shift_below(max[0]), .sum = 0};
@@ -88,26 +92,29 @@ __global__ void __launch_bounds__(std::is_void_v<Blocks> ? kSweepThreads : kMost
   const float scale = takes_log ? 1 : (kShared ? expf(drop) : 1) * __frcp_rn(row.sum);
   const float offset = takes_log ? drop - logf(row.sum) : 0;
   tile.apply([&](float value, int /*line*/) { return fmaf(value, scale, offset); });
-  tile.store(sweep.y);
+  tile.store(sweep.y.data, sweep.y.dtype, {tile.first.y, 1, 0});
 }
 
 struct Hardware {
   bool starts_early;
   int largest_cluster;
+  int cache_bytes;
 };
 
 /// Loads the kernels, the first time.
 Hardware hardware_of(Device device) {
   static PerDevice<Hardware> known;
-  return known.get(device, [] {
+  return known.get(device, [&] {
+    int cache_bytes = 0;
+    check(cudaDeviceGetAttribute(&cache_bytes, cudaDevAttrL2CacheSize, device.index), "sizing the cache");
     constexpr auto kKernel = resident_kernel<kDeepQuads, Cluster>;
-    if (load(kKernel).ptxVersion < 90) return Hardware{false, 1};
+    if (load(kKernel).ptxVersion < 90) return Hardware{false, 1, cache_bytes};
     check(cudaFuncSetAttribute(kKernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1),
           "allowing large clusters");
     cudaLaunchConfig_t config{.gridDim = 16, .blockDim = kMostWarps / 2 * kWarpSize};
     int size = 0;
     check(cudaOccupancyMaxPotentialClusterSize(&size, kKernel, &config), "sizing clusters");
-    return Hardware{true, size >= 16 ? 16 : 8};
+    return Hardware{true, size >= 16 ? 16 : 8, cache_bytes};
   });
 }
 
@@ -117,18 +124,19 @@ int cluster_size(const Tiling& tiling, int largest, int multiprocessors) {
   const int kAmpleWarps = knob("WARPS", 8);
   const int kLeastWarps = knob("LEAST", 4);
   int size = 1;
-  while (size < largest && (tiling.tiles > size * kAmpleWarps || (tiling.tiles >= 2 * size * kLeastWarps && 2 * size * tiling.units <= multiprocessors))) size *= 2;
+  while (size < largest && (int(tiling.tiles) > size * kAmpleWarps || (int(tiling.tiles) >= 2 * size * kLeastWarps && 2 * size * tiling.units <= multiprocessors))) size *= 2;
   return size;
 }
 
 }  // namespace
 
 bool launch_resident_softmax(const Context& context, bool takes_log, const Sweep& sweep) {
+  if (sweep.across || sweep.run.step.x != 1 || sweep.run.step.y != 1) return false;
   const Hardware hardware = hardware_of(context.device());
-  const bool is_short = sweep.run.size <= kShallowQuads * kQuad * kWarpSize && knob("SHORT", 1);
+  const bool is_short = sweep.run.size <= knob("SHORT", 128);
   Tiling tiling = tile(sweep, is_short ? kShallowQuads : kDeepQuads, 0, kWarpBits);
   tiling.aligned &= sweep.run.size % kQuad == 0;  // Or else a lone row would be unlike one of many.
-  if (tiling.tiles > lesser(kMostTiles, kMostWarps * hardware.largest_cluster)) return false;
+  if (tiling.tiles > static_cast<unsigned>(lesser(kMostTiles, kMostWarps * hardware.largest_cluster))) return false;
 
   LaunchShape shape{.blocks = tiling.blocks(), .threads = kSweepThreads, .starts_early = hardware.starts_early && knob("PDL", 1)};
   auto kernel = is_short ? resident_kernel<kShallowQuads, void> : resident_kernel<kDeepQuads, void>;
@@ -139,7 +147,9 @@ bool launch_resident_softmax(const Context& context, bool takes_log, const Sweep
     shape.cluster = cluster > 1 ? cluster : 0;
     kernel = cluster > 1 ? resident_kernel<kDeepQuads, Cluster> : resident_kernel<kDeepQuads, LoneBlock>;
   }
-  launch(kernel, shape, context, tiling, takes_log, knob("PRE", 1), int(knob("AHEAD", 0) * 1024LL / (sweep.run.size * size_of(sweep.x.dtype))), sweep);
+  const std::int64_t rows_ahead = hardware.cache_bytes / knob("AHEAD", 8) / (sweep.run.size * size_of(sweep.x.dtype));
+  const Ahead ahead{sweep.outer.rank == 0 && rows_ahead > 0 ? tiling.units - rows_ahead : 0, rows_ahead * sweep.lines.step.x};
+  launch(kernel, shape, context, tiling, takes_log, ahead, sweep);
   return true;
 }
 

@@ -10,13 +10,13 @@ namespace {
 
 /// Makes its own first pass, unless `partials` has states.
 template <bool kAcross>
-__global__ void __launch_bounds__(kSweepThreads, kAcross ? 3 : 4)
+__global__ void __launch_bounds__(kSweepThreads, sweep_blocks_each(kAcross))
     streaming_kernel(const __grid_constant__ Tiling tiling, Partials<MassState> partials,
                      bool takes_log, int pre, const __grid_constant__ Sweep sweep) {
   using OwnWalker = Walker<kDeepQuads, kAcross>;
   constexpr int kLines = OwnWalker::kLines;
-  const OwnWalker walker(sweep, tiling, Seat::of_thread<kAcross>(tiling));
-  if (pre) walker.prefetch_first_tile();
+  const OwnWalker walker(sweep, tiling);
+  walker.prefetch(walker.locate(walker.seat().split));
   wait_for_prior_kernel();
   admit_next_kernel();
 
@@ -26,8 +26,8 @@ __global__ void __launch_bounds__(kSweepThreads, kAcross ? 3 : 4)
   } else {
     walker.for_each_tile([&](auto& tile) {
 #pragma unroll
-      for (int line = 0; line < kLines; ++line) states[line].absorb(tile, line);
-    });
+      for (int line = 0; line < kLines; ++line) states[line].absorb(tile, line, sweep);
+    }, pre);
   }
   MassState::join({kAcross ? tiling.span_bits : 0, tiling.team_bits}, states);
 
@@ -45,8 +45,8 @@ __global__ void __launch_bounds__(kSweepThreads, kAcross ? 3 : 4)
     } else {
       tile.apply([&](float x, int line) { return quick_exp(x - shifts[line]) * totals[line]; });
     }
-    tile.store(sweep.y);
-  });
+    walker.store(tile);
+  }, pre);
 }
 
 void launch_streaming(const Context& context, const Sweep& sweep, const Tiling& tiling,
@@ -59,7 +59,7 @@ void launch_streaming(const Context& context, const Sweep& sweep, const Tiling& 
 }
 
 void softmax(const Context& context, bool takes_log, const Sweep& sweep) {
-  if (!sweep.across && launch_resident_softmax(context, takes_log, sweep)) return;
+  if (launch_resident_softmax(context, takes_log, sweep)) return;
   const Tiling tiling = tile_reduction(sweep, multiprocessors(context.device()));
   if (tiling.splits == 1) {
     launch_streaming(context, sweep, tiling, {}, takes_log);
