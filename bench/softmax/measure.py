@@ -17,8 +17,8 @@ from bench.softmax.options import Options
 from bench.timing import Route, Timer, Times, race
 
 OURS, NATIVE, FLOOR = "logitkit", "C++", "floor"
-EAGER, COMPILED, ONNX = "PyTorch", "compiled", "ONNX Runtime"
-RIVALS = (EAGER, COMPILED, ONNX)
+EAGER, COMPILED, ONNX, ONEDNN = "PyTorch", "compiled", "ONNX Runtime", "oneDNN"
+RIVALS = {EAGER: "P", COMPILED: "C", ONNX: "O", ONEDNN: "D"}  # With their letters in a cell.
 
 _ROUND_SECONDS = 0.002
 _LEAST_GRAPH_CALLS = 16
@@ -63,6 +63,8 @@ class _Work:
             calls[COMPILED] = self._compiled
         if options.rivals and not xs[0].is_cuda:
             calls[ONNX] = self._onnx
+            if op.name == "softmax" and self.case.dtype != torch.float16:
+                calls[ONEDNN] = self._onednn
         return calls
 
     def _compiled(self) -> Callable[[int], Tensor]:
@@ -75,6 +77,11 @@ class _Work:
 
         run = rival_onnx.bind(self.case, self.xs[0], self.a, self.b, self.outs[0])
         return lambda n: run() or self.outs[0]
+
+    def _onednn(self) -> Callable[[int], Tensor]:
+        """Its input and its result stay in oneDNN's own kind of tensor."""
+        x = self.xs[0].to_mkldnn()
+        return lambda n: torch.softmax(x, self.case.axis)
 
     def _floor(self, options: Options) -> Callable[[int], None]:
         """A read for a reduction, and else a copy."""
@@ -93,7 +100,7 @@ class _Work:
         return lambda n: max_passes(job, 1, ctypes.byref(top))
 
     def error(self, result: Tensor) -> float:
-        error = error_of(self.op, result, self.xs[0], self.case.axis, self.a, self.b)
+        error = error_of(self.op, result.to_dense(), self.xs[0], self.case.axis, self.a, self.b)
         if not error <= _GROSS_ERROR.get(self.op.unit, 0.05):
             raise AssertionError(f"off by {error} {self.op.unit}")
         return error

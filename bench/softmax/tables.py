@@ -89,7 +89,7 @@ def _grid_row(results: dict[Case, Measured]) -> dict[str, str]:
         speedup = report.ratio(result.times, result.best_rival, OURS)
         if speedup is None:
             return text
-        text += f" ({report.number(speedup)}\N{MULTIPLICATION SIGN} {result.best_rival[0].upper()})"
+        text += f" ({report.number(speedup)}\N{MULTIPLICATION SIGN} {RIVALS[result.best_rival]})"
         return f"**{text}**" if speedup < case.least_speedup else text
 
     first = next(iter(results))

@@ -22,12 +22,12 @@ struct Power {
   [[nodiscard]] HWY_INLINE Floats value() const { return hn::Mul(fraction, whole); }
 };
 
-/// The polynomial with these terms, highest first; or with only the first `kUsed` of them.
-template <std::size_t kUsed = 0, std::size_t kCount>
+/// The polynomial with these terms, highest first.
+template <std::size_t kCount>
 HWY_INLINE Floats polynomial(Floats x, const float (&terms)[kCount]) {
   Floats sum = splat(terms[0]);
   HWY_UNROLL(8)
-  for (std::size_t term = 1; term < (kUsed > 0 ? kUsed : kCount); ++term) sum = hn::MulAdd(sum, x, splat(terms[term]));
+  for (std::size_t term = 1; term < kCount; ++term) sum = hn::MulAdd(sum, x, splat(terms[term]));
   return sum;
 }
 
@@ -98,8 +98,14 @@ inline constexpr float kLeastLog = -87.35F;
 HWY_INLINE Floats exp_of_nonpositive(Floats x)  {
   const Floats rounded = hn::MulAdd(x, splat(kLog2E), splat(kRounder));
   const Floats rest = hn::MulSub(x, splat(kLog2E), hn::Sub(rounded, splat(kRounder)));
-  const Floats power = hn::Mul(polynomial(rest, kQuickSeries), power_at(rounded));
-  return hn::IfThenZeroElse(hn::Lt(x, splat(kLeastLog)), power);
+  const Floats fraction = polynomial(rest, kQuickSeries);
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  // Highway has no "not less", which spares a NaN and lets the multiplication do the zeroing.
+  const __mmask16 stays = _mm512_cmp_ps_mask(x.raw, splat(kLeastLog).raw, _CMP_NLT_UQ);
+  return Floats{_mm512_maskz_mul_ps(stays, fraction.raw, power_at(rounded).raw)};
+#else
+  return hn::IfThenZeroElse(hn::Lt(x, splat(kLeastLog)), hn::Mul(fraction, power_at(rounded)));
+#endif
 }
 
 /// e^x / 2^`lowered`, within 2 ulp while that is a normal number. `lowered` is a whole number.
@@ -138,11 +144,14 @@ HWY_INLINE void exp(Floats (&values)[kCount]) {
 
 /// Within 3 ulp, as m / (m + 2) for m = e^(2x) - 1. A table's roots would be too coarse for m.
 HWY_INLINE Floats tanh(Floats x) {
-  const Floats twice = at_most(hn::Abs(hn::Add(x, x)), 2 * kTanhSaturated);
-  const Floats rounded = hn::MulAdd(twice, splat(-kLog2E), splat(kWholeRounder));
-  const Floats rest = hn::NegMulSub(hn::Sub(rounded, splat(kWholeRounder)), splat(std::numbers::ln2_v<float>), twice);
+  // Of (e^(2r) - 1) / r.
+  constexpr const auto& kOf = kWholeExactSeries;
+  constexpr float kSeries[] = {64 * kOf[0], 32 * kOf[1], 16 * kOf[2], 8 * kOf[3], 4 * kOf[4], 2};
+  const Floats size = at_most(hn::Abs(x), kTanhSaturated);
+  const Floats rounded = hn::MulAdd(size, splat(-2 * kLog2E), splat(kWholeRounder));
+  const Floats rest = hn::NegMulSub(hn::Sub(rounded, splat(kWholeRounder)), splat(std::numbers::ln2_v<float> / 2), size);
   const Floats whole = whole_power_at(rounded);
-  const Floats less_one = hn::MulAdd(hn::Mul(rest, whole), polynomial<6>(rest, kWholeExactSeries), hn::Sub(whole, splat(1)));
+  const Floats less_one = hn::MulAdd(hn::Mul(rest, whole), polynomial(rest, kSeries), hn::Sub(whole, splat(1)));
   return hn::CopySign(hn::Div(less_one, hn::Add(less_one, splat(2))), x);
 }
 

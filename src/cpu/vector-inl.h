@@ -57,18 +57,20 @@ HWY_INLINE Floats widen_lanes(Halves bits) {
   }
 }
 
+/// Leaves a bf16 in the high half of each word. The instruction for this, where there is one, flushes
+/// subnormals.
+HWY_INLINE auto round_to_high_halves(Floats x) {
+  const hn::RebindToUnsigned<FloatTag> words;
+  const auto bits = hn::BitCast(words, x);
+  const auto half = hn::IfThenElse(hn::TestBit(bits, hn::Set(words, 0x10000)), hn::Set(words, 0x8000), hn::Set(words, 0x7FFF));
+  return hn::IfThenElse(hn::RebindMask(words, hn::Eq(x, x)), hn::Add(bits, half), hn::Set(words, 0x7FC00000));
+}
+
 /// Rounds to nearest even.
 template <class T>
 HWY_INLINE Halves narrow_lanes(Floats x) {
   if constexpr (std::is_same_v<T, BFloat16>) {
-    // The instruction for this, where there is one, flushes subnormals.
-    const hn::RebindToUnsigned<FloatTag> words;
-    const auto bits = hn::BitCast(words, x);
-    const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(words, 1));
-    const auto rounded =
-        hn::IfThenElse(hn::RebindMask(words, hn::IsNaN(x)), hn::Set(words, 0x7FC00000),
-                       hn::Add(bits, hn::Add(odd, hn::Set(words, 0x7FFF))));
-    return hn::TruncateTo(kHalves, hn::ShiftRight<16>(rounded));
+    return hn::TruncateTo(kHalves, hn::ShiftRight<16>(round_to_high_halves(x)));
   } else {
     return hn::BitCast(kHalves, hn::DemoteTo(hn::Rebind<hwy::float16_t, FloatTag>(), x));
   }
@@ -99,6 +101,20 @@ HWY_INLINE void store(Floats x, T* to) {
     hn::StoreU(x, kFloats, to);
   } else {
     hn::StoreU(narrow_lanes<T>(x), kHalves, reinterpret_cast<std::uint16_t*>(to));
+  }
+}
+
+/// Two vectors, end to end.
+template <class T>
+HWY_INLINE void store(Floats first, Floats second, T* to) {
+  if constexpr (std::is_same_v<T, BFloat16>) {
+    const hn::Repartition<std::uint16_t, FloatTag> halves;
+    const auto both = hn::ConcatOdd(halves, hn::BitCast(halves, round_to_high_halves(second)),
+                                    hn::BitCast(halves, round_to_high_halves(first)));
+    hn::StoreU(both, halves, reinterpret_cast<std::uint16_t*>(to));
+  } else {
+    store(first, to);
+    store(second, to + kLanes);
   }
 }
 

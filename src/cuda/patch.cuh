@@ -99,8 +99,6 @@ struct Patch {
   }
 
  private:
-  static constexpr int kOctets = kQuads / 2;
-
   /// Hides that a step is the same in each turn of a loop: all its multiples would be kept in registers.
   static __device__ __forceinline__ std::int64_t afresh(std::int64_t step) {
     if (kInLoop) asm volatile("" : "+l"(step));
@@ -113,7 +111,7 @@ struct Patch {
 
   template <class T>
   __device__ __forceinline__ void load_quads(const T* from, std::int64_t step) {
-    Octet<T> octets[kOctets];
+    Octet<T> octets[kQuads / 2];
 #pragma unroll
     for (int quad = 0; quad < kQuads; ++quad, from += step) {
       if (quad % 2 == 0) octets[quad / 2] = Octet<T>::minus_infinity();
@@ -127,19 +125,20 @@ struct Patch {
 
   template <class T>
   __device__ __forceinline__ void load_singly(const T* from, const Placement& place) {
-    constexpr int kEach = kLength / 8;
+    constexpr int kEach = divide_up(kLength, 8);
     const std::int64_t step = afresh(team * place.along);
-    Octet<T> octets[kOctets];
+    Octet<T> octets[kLines][kEach];
 #pragma unroll
-    for (int octet = 0; octet < kOctets; ++octet) {
+    for (int octet = 0; octet < kLines * kEach; ++octet) {
       const int line = octet / kEach;
       const int first = octet % kEach * 8;
-      octets[octet] = load_elements(from + line * span * place.across + first * step, step,
+      octets[line][octet % kEach] = load_elements(from + line * span * place.across + first * step, step,
                                     line < lines ? length - first : 0);
     }
 #pragma unroll
-    for (int index = 0; index < kQuads * kQuad; ++index) {
-      values[index / kLength][index % kLength] = octets[index / 8][index % 8];
+    for (int index = 0; index < kLines * kLength; ++index) {
+      const int at = index % kLength;
+      values[index / kLength][at] = octets[index / kLength][at / 8][at % 8];
     }
   }
 

@@ -202,21 +202,43 @@ __device__ __forceinline__ T fold(const T* values, Op op) {
   }
 }
 
-/// A few wide loads and a tree take less time than five rounds of shuffles. Where the number of
-/// warps is not known, a sum takes zeros for those that are missing, and so needs no loop.
-template <int kThreads, class T, class Op>
-__device__ __forceinline__ T fold_warps(const T* partials, Op op, unsigned warps) {
-  if constexpr (kThreads > 0) {
-    return fold<(kThreads + kWarpSize - 1) / kWarpSize>(partials, op);
-  } else if constexpr (std::is_same_v<Op, Sum>) {
-    const T few = fold<8>(partials, op);
-    return warps <= 8 ? few : op(op(few, fold<8>(partials + 8, op)), fold<16>(partials + 16, op));
-  } else {
-    T value = partials[0];
+inline constexpr int kFewWarps = 8;
+
+/// Whether the first warp sums the partials in groups, with zeros for warps that are missing.
+template <int kThreads, class Op>
+inline constexpr bool kSumsInGroups =
+    std::is_same_v<Op, Sum> && (kThreads <= 0 || kThreads > kFewWarps * kWarpSize);
+
+/// For the first warp. A few wide loads and a tree take less time than five rounds of shuffles.
+template <int kThreads, class T, int kCount, class Op>
+__device__ __forceinline__ void fold_warps(T (&values)[kCount], const T (*partials)[kWarpSize],
+                                           Op op, Place place) {
+#pragma unroll
+  for (int item = 0; item < kCount; ++item) {
+    if constexpr (kSumsInGroups<kThreads, Op>) {
+      const unsigned group = place.warps() > kFewWarps ? place.thread % 4 : 0;
+      values[item] = fold<kFewWarps>(partials[item] + group * kFewWarps, op);
+    } else if constexpr (kThreads > 0) {
+      values[item] = fold<(kThreads + kWarpSize - 1) / kWarpSize>(partials[item], op);
+    } else {
+      values[item] = partials[item][0];
 #pragma unroll 4
-    for (unsigned warp = 1; warp < warps; ++warp) value = op(value, partials[warp]);
-    return value;
+      for (unsigned warp = 1; warp < place.warps(); ++warp) {
+        values[item] = op(values[item], partials[item][warp]);
+      }
+    }
   }
+  if (kSumsInGroups<kThreads, Op> && place.warps() > kFewWarps) {
+    butterfly(values, 1, op);
+    butterfly(values, 2, op);
+  }
+}
+
+/// Calls `visit(item)` for each of so many.
+template <int kCount, class Visit>
+__device__ __forceinline__ void for_items(Visit visit) {
+#pragma unroll
+  for (int item = 0; item < kCount; ++item) visit(item);
 }
 
 template <int kThreads, bool kToAll, class T, int kCount, class Op, class Whole>
@@ -225,39 +247,35 @@ __device__ __forceinline__ void reduce_block(T (&values)[kCount], Op op, Place p
   constexpr std::size_t kBytes = sizeof(values) < 8 ? 8 : sizeof(values);
   auto* const partials = reinterpret_cast<T(*)[kWarpSize]>(storage<kBytes>());
   auto* const results = reinterpret_cast<T*>(storage<kBytes>() + kWarpSize * kBytes);
-  constexpr bool kEachWarpEnds = kHasRedux<T, Op> && Whole::value;
-  constexpr bool kPads = std::is_same_v<Op, Sum> && kThreads <= 0 && !kEachWarpEnds;
   const bool is_spare = place.lane() >= place.warps();
+  const bool is_first_warp = place.thread < kWarpSize;
 
   reduce_warp(values, op, place, whole);
   if (!Whole::value && place.threads < kWarpSize) {
     __syncthreads();
     return;
   }
-#pragma unroll
-  for (int item = 0; item < kCount; ++item) {
-    if (place.lane() == 0) partials[item][place.warp()] = values[item];
-    if constexpr (kPads) {
-      if (place.thread < kWarpSize && is_spare) partials[item][place.thread] = T{};
-    }
-  }
-  __syncthreads();
-#pragma unroll
-  for (int item = 0; item < kCount; ++item) {
-    if constexpr (kEachWarpEnds) {
+  if (place.lane() == 0) for_items<kCount>([&](int item) { partials[item][place.warp()] = values[item]; });
+  // The second barrier lets the next call overwrite the partials; its own first, the results.
+  if constexpr (kHasRedux<T, Op> && Whole::value && (kSumsInGroups<kThreads, Op> || std::is_same_v<Op, Max>)) {
+    __syncthreads();
+    for_items<kCount>([&](int item) {
       values[item] = partials[item][is_spare ? 0 : place.lane()];
       if (std::is_same_v<Op, Sum> && is_spare) values[item] = 0;
-    } else if (place.thread < kWarpSize) {
-      values[item] = fold_warps<kThreads>(partials[item], op, place.warps());
-      if (kToAll && place.thread == 0) results[item] = values[item];
+    });
+    __syncthreads();
+    if (kToAll || is_first_warp) reduce_warp(values, op, place, whole);
+  } else {
+    if constexpr (kSumsInGroups<kThreads, Op>) {
+      if (is_first_warp && is_spare) for_items<kCount>([&](int item) { partials[item][place.thread] = T{}; });
     }
-  }
-  __syncthreads();  // The next call may now overwrite the partials, and after a barrier the results.
-  if constexpr (kEachWarpEnds) {
-    if (kToAll || place.thread < kWarpSize) reduce_warp(values, op, place, whole);
-  } else if constexpr (kToAll) {
-#pragma unroll
-    for (int item = 0; item < kCount; ++item) values[item] = results[item];
+    __syncthreads();
+    if (is_first_warp) {
+      fold_warps<kThreads>(values, partials, op, place);
+      if (kToAll && place.thread == 0) for_items<kCount>([&](int item) { results[item] = values[item]; });
+    }
+    __syncthreads();
+    if (kToAll) for_items<kCount>([&](int item) { values[item] = results[item]; });
   }
 }
 

@@ -36,6 +36,10 @@ struct Sweep {
   Axis lines;     ///< The finest axis from line to line.
   Axes outer;     ///< The others from line to line.
   Axes segments;  ///< The others within a line.
+
+  [[nodiscard]] std::int64_t elements() const {
+    return run.size * segments.count() * lines.size * outer.count();
+  }
 };
 
 enum class Reduction : std::uint8_t {

@@ -35,9 +35,38 @@ HWY_INLINE float* terms_of(const Panel& panel, int row) {
   return Fold::kKeeps ? static_cast<float*>(panel.y) + row * panel.y_step : nullptr;
 }
 
+/// `fold_row` for the maximum of two vectors or more of 16-bit floats, which need not be widened. As
+/// integers, their greatest signed, greatest unsigned and least unsigned hold it, and any NaN.
+template <class Fold, class T>
+HWY_INLINE Floats max_of_halves(const T* row, int width, std::int64_t ahead) {
+  const hn::Repartition<std::uint16_t, FloatTag> halves;
+  const hn::RebindToSigned<decltype(halves)> signed_halves;
+  const auto bits_at = [&](int at) LOGITKIT_INLINE_LAMBDA {
+    __builtin_prefetch(row + ahead + at);
+    return hn::LoadU(halves, reinterpret_cast<const std::uint16_t*>(row + at));
+  };
+  auto most = bits_at(width - 2 * kLanes);
+  auto least = most;
+  auto most_signed = hn::BitCast(signed_halves, most);
+  for (int at = 0; at + 2 * kLanes < width; at += 4 * kLanes) {
+    const auto a = bits_at(at);
+    const auto b = bits_at(lesser(at + 2 * kLanes, width - 2 * kLanes));
+    most = hn::Max(most, hn::Max(a, b));
+    least = hn::Min(least, hn::Min(a, b));
+    most_signed = hn::Max(most_signed, hn::Max(hn::BitCast(signed_halves, a), hn::BitCast(signed_halves, b)));
+  }
+  const auto greater_half = [&](auto bits) LOGITKIT_INLINE_LAMBDA {
+    return Fold::combine(widen_lanes<T>(hn::LowerHalf(kHalves, bits)), widen_lanes<T>(hn::UpperHalf(kHalves, bits)));
+  };
+  return Fold::combine(Fold::combine(greater_half(most), greater_half(least)), greater_half(hn::BitCast(halves, most_signed)));
+}
+
 /// Leaves the lanes to be combined. It asks the cache for the elements `ahead` of those it reads.
 template <class Fold, class T>
 HWY_INLINE Floats fold_row(const T* row, float* terms, int width, Floats given, std::int64_t ahead) {
+  if constexpr (Fold::kIsMax && sizeof(T) == 2) {
+    if (width >= 16 * kLanes) return max_of_halves<Fold>(row, width, ahead);
+  }
   const auto term_of = [&](Floats x, int at) LOGITKIT_INLINE_LAMBDA {
     return Fold::term(x, given, hn::Add(hn::Iota(kFloats, 0), splat(static_cast<float>(at))));
   };

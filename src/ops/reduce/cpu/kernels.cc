@@ -19,6 +19,7 @@ struct SumFold {
   static constexpr float kEmpty = 0;
   static constexpr int kFan = 8;
   static constexpr bool kKeeps = false;
+  static constexpr bool kIsMax = false;
   static HWY_INLINE Floats prepare(Floats given) { return given; }
   static HWY_INLINE Floats combine(Floats a, Floats b) { return hn::Add(a, b); }
   static HWY_INLINE Floats term(Floats x, Floats /*given*/, Floats /*places*/) { return x; }
@@ -26,6 +27,7 @@ struct SumFold {
 
 struct MaxFold : SumFold {
   static constexpr float kEmpty = -kInfinity;
+  static constexpr bool kIsMax = true;
   static HWY_INLINE Floats combine(Floats a, Floats b) { return max_or_nan(a, b); }
 };
 
@@ -154,14 +156,22 @@ ReduceKernels keeping_terms(DType dtype, bool across) {
   return kernels;
 }
 
+void count_places(const States& states, int lines, std::int64_t first, std::int64_t step) {
+  const float* const places = states.sum;
+  std::int64_t* const index = states.index;
+  for (int line = 0; line < lines; ++line) index[line] = first + static_cast<int>(places[line]) * step;
+}
+
 template <class T>
 void write_as(const float* values, int count, T* to, std::int64_t stride) {
-  for (int at = 0; at < count; at += kLanes) {
+  int at = 0;
+  if (stride == 1) {
+    for (; at + kLanes <= count; at += kLanes) store(load(values + at), to + at);
+    if (at < count) store_first(load_first(values + at, count - at), to + at, count - at);
+    return;
+  }
+  for (; at < count; at += kLanes) {
     const int some = lesser(kLanes, count - at);
-    if (stride == 1 && some == kLanes) {
-      store(load(values + at), to + at);
-      continue;
-    }
     T rounded[kLanes];
     store(load_first(values + at, some), rounded);
     for (int lane = 0; lane < some; ++lane) to[(at + lane) * stride] = rounded[lane];
@@ -175,7 +185,7 @@ void write(const float* values, int count, void* to, DType dtype, std::int64_t s
 }
 
 SweepKernels own_kernels() {
-  return {kLanes, reduce_kernels, keeping_terms, map_kernel_to<ExpRule<true>, float>, write};
+  return {kLanes, reduce_kernels, keeping_terms, map_kernel_to<ExpRule<true>, float>, count_places, write};
 }
 
 }  // namespace

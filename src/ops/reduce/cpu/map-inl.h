@@ -64,8 +64,8 @@ HWY_INLINE void map_row(const Rule& rule, const In* from, Out* to, int width, co
     at += count;
   };
   // A store across two cache lines costs as much as two.
-  const auto to_boundary = static_cast<int>(-reinterpret_cast<std::uintptr_t>(to) / sizeof(Out) % kLanes);
-  if (width >= 16 * kLanes && to_boundary > 0) map_some(to_boundary);
+  const auto to_boundary = static_cast<int>(-reinterpret_cast<std::uintptr_t>(to) % sizeof(Floats) / sizeof(Out));
+  while (width >= 16 * kLanes && at < to_boundary) map_some(lesser(kLanes, to_boundary - at));
   for (; at + kEach * kLanes <= width; at += kEach * kLanes) {
     Floats values[kEach];
     HWY_UNROLL(4)
@@ -75,7 +75,7 @@ HWY_INLINE void map_row(const Rule& rule, const In* from, Out* to, int width, co
     }
     rule.apply(values, by_line);
     HWY_UNROLL(4)
-    for (int item = 0; item < kEach; ++item) store(values[item], to + at + item * kLanes);
+    for (int item = 0; item < kEach; item += 2) store(values[item], values[item + 1], to + at + item * kLanes);
   }
   while (at < width) map_some(lesser(kLanes, width - at));
 }

@@ -52,6 +52,8 @@ struct SweepKernels {
   ReduceKernels (*keeping_terms)(DType dtype, bool across);
   /// Writes exp(x + shift) as f32.
   MapKernel (*shifted_exp)(DType dtype, bool across);
+  /// Fills `index` from the places in a panel, whose own indices begin at `first` and go by `step`.
+  void (*count_places)(const States& states, int lines, std::int64_t first, std::int64_t step);
   /// Rounds floats to an array of any float type and stride.
   void (*write)(const float* values, int count, void* to, DType dtype, std::int64_t stride);
 };

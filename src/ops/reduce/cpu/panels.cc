@@ -28,11 +28,11 @@ void gather(const Panel& panel, std::int64_t stride, void* to) {
 
 }  // namespace
 
-Panels::Panels(const Sweep& sweep) : sweep(sweep), kernels(sweep_kernels()) {
-  // Along rows, a panel stays in L1. Across, it is wide enough to stream well, and stays in L2.
+Panels::Panels(const Sweep& sweep, bool read_twice) : sweep(sweep), kernels(sweep_kernels()) {
+  // Rows that are read twice, or copied, stay in L1. Other panels stream better if they are large.
   constexpr std::int64_t kMostVectors = 512;
   constexpr std::int64_t kMostRows = 64;
-  const std::int64_t area = sweep.across ? 65536 : 4096;
+  const std::int64_t area = !sweep.across && (read_twice || !is_contiguous(sweep, &Offsets::x) || (sweep.y.data != nullptr && !is_contiguous(sweep, &Offsets::y))) ? 4096 : 65536;
   const std::int64_t longest = sweep.across ? kMostRows : kMostVectors * kernels.lanes;
   most_length = static_cast<int>(std::clamp<std::int64_t>(sweep.run.size, 1, longest));
   const std::uint64_t fit = std::clamp<std::int64_t>(area / most_length, 1, 2048);
@@ -60,10 +60,6 @@ Chunk Panels::chunk(const Unit& unit, std::int64_t number) const {
           .length = length,
           .to_next = ends_run ? unit.lines * sweep.lines.step.x - first * sweep.run.step.x
                               : length * sweep.run.step.x};
-}
-
-std::int64_t Panels::elements() const {
-  return sweep.run.size * sweep.segments.count() * sweep.lines.size * sweep.outer.count();
 }
 
 std::int64_t Panels::task_size(std::int64_t chunks_each) const {

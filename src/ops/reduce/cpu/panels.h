@@ -25,7 +25,8 @@ struct Chunk {
 
 class Panels {
  public:
-  explicit Panels(const Sweep& sweep);
+  /// Panels that are `read_twice` are smaller.
+  Panels(const Sweep& sweep, bool read_twice);
 
   [[nodiscard]] Unit unit(std::int64_t number) const;
   [[nodiscard]] Chunk chunk(const Unit& unit, std::int64_t number) const;
@@ -33,7 +34,6 @@ class Panels {
   [[nodiscard]] std::int64_t area() const { return std::int64_t{most_lines} * most_length; }
   /// Room for a value for each line of a unit.
   [[nodiscard]] std::size_t padded_lines() const { return round_up(most_lines + kMostLanes, kMostLanes); }
-  [[nodiscard]] std::int64_t elements() const;
   /// How many things of so many chunks each make a task that is worth handing to a thread.
   [[nodiscard]] std::int64_t task_size(std::int64_t chunks_each) const;
 

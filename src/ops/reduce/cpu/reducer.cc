@@ -86,11 +86,8 @@ class Reducer {
       panel.x_step = panel.y_step;
     }
     kernels_.absorb(panel, states, rivals);
-    if (states.index == nullptr) return;
-    const std::int64_t first = chunk.origin.index;
-    const std::int64_t step = panels_.sweep.run.step.index;
-    for (int line = 0, lines = chunk.lines; line < lines; ++line) {
-      states.index[line] = first + static_cast<int>(states.sum[line]) * step;
+    if (states.index != nullptr) {
+      panels_.kernels.count_places(states, chunk.lines, chunk.origin.index, panels_.sweep.run.step.index);
     }
   }
 
@@ -106,7 +103,7 @@ class Reducer {
 void reduce_units(const Context& context, const Panels& panels, Reduction reduction, bool keeps_terms,
                   const std::function<void(const Reduced&)>& finish) {
   constexpr std::int64_t kTasksPerThread = 4;
-  const int threads = threads_for(context, panels.elements());
+  const int threads = threads_for(context, panels.sweep.elements());
   const auto make_reducer = [&] { return Reducer(panels, reduction, keeps_terms); };
   const auto make_terms = [&](std::int64_t units) {
     std::vector<Terms> terms;
@@ -159,7 +156,7 @@ void reduce_units(const Context& context, const Panels& panels, Reduction reduct
 }  // namespace logitkit::cpu
 
 void logitkit::reduce_on_cpu(const Context& context, Reduction reduction, const Sweep& sweep) {
-  const cpu::Panels panels(sweep);
+  const cpu::Panels panels(sweep, reduction != Reduction::kSum && reduction != Reduction::kMax);
   const auto finish = panels.kernels.reduce(reduction, sweep.x.dtype, sweep.across).finish;
   const auto write = [&](const cpu::Reduced& reduced) {
     if (reduced.first_chunk != 0) return;
@@ -170,9 +167,12 @@ void logitkit::reduce_on_cpu(const Context& context, Reduction reduction, const 
       panels.kernels.write(finish(reduced.states, lines), lines, to, sweep.total.dtype, stride);
       return;
     }
-    for (int line = 0; line < lines; ++line) {
-      static_cast<std::int64_t*>(to)[line * stride] = reduced.states.index[line];
+    auto* const places = static_cast<std::int64_t*>(to);
+    if (stride == 1) {
+      std::copy_n(reduced.states.index, lines, places);
+      return;
     }
+    for (int line = 0; line < lines; ++line) places[line * stride] = reduced.states.index[line];
   };
   cpu::reduce_units(context, panels, reduction, false, std::cref(write));
 }

@@ -14,8 +14,17 @@ namespace logitkit::cuda {
 Temporary room_for_partials(const Context& context, const Sweep& sweep, const Tiling& tiling);
 
 /// Leaves a `MassState` for each split of each line.
-void launch_partial_masses(const Context& context, const Sweep& sweep, const Tiling& tiling,
+void launch_partial_masses(const Context& context, const Sweep& sweep, Form form, const Tiling& tiling,
                            void* partials);
+
+/// Calls `body.operator()<form>()` for one of the forms of a reduction.
+template <class Body>
+void dispatch_form(Form form, Body body) {
+  const auto among = [&]<Form... kForms>() {
+    (void)((form == kForms && (body.template operator()<kForms>(), true)) || ...);
+  };
+  among.template operator()<Form::kPlainRows, Form::kAnyRows, Form::kPlainColumns, Form::kAnyColumns, Form::kShortColumns>();
+}
 
 /// For a kernel that calls `wait_for_prior_kernel`.
 template <auto kKernel, class... Arguments>
@@ -24,8 +33,8 @@ void launch_sweep(const Context& context, const Sweep& sweep, const Tiling& tili
   launch(kKernel,
          {.blocks = tiling.blocks(),
           .threads = kSweepThreads,
-          .starts_early = can_start_early<kKernel>(context.device()) && knob("PDL", 1)},
-         context, tiling, arguments..., knob("PRE", 1), sweep);
+          .starts_early = can_start_early<kKernel>(context.device())},
+         context, tiling, arguments..., sweep);
 }
 
 }  // namespace logitkit::cuda

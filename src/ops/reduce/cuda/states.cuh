@@ -1,7 +1,7 @@
 #pragma once
 
 // What each reduction keeps of a line. A state starts empty, absorbs patches and merges with
-// others; `join` merges those of a team. Sums pass to f64 once a patch, which costs next to nothing
+// others; `join` merges those of a team, and `write<T>` gives the result. Sums pass to f64 once a patch, which costs next to nothing
 // and keeps the longest line as exact as the shortest.
 
 #include "cuda/math.cuh"
@@ -22,12 +22,6 @@ __device__ __forceinline__ void reduce_member(const Team& team, State (&states)[
   for (int line = 0; line < kCount; ++line) states[line].*member = values[line];
 }
 
-__device__ __forceinline__ void write_float(const Operand& to, std::int64_t offset, float value) {
-  dispatch_float(to.dtype, [&]<class T>(std::type_identity<T>) {
-    static_cast<T*>(to.data)[offset] = narrow<T>(value);
-  });
-}
-
 struct SumState {
   double sum = 0;
 
@@ -44,8 +38,9 @@ struct SumState {
     reduce_member(team, states, &SumState::sum, Sum{});
   }
 
-  __device__ __forceinline__ void write(const Operand& to, std::int64_t offset) const {
-    write_float(to, offset, static_cast<float>(sum));
+  template <class T>
+  __device__ __forceinline__ void write(void* to, std::int64_t offset) const {
+    static_cast<T*>(to)[offset] = narrow<T>(static_cast<float>(sum));
   }
 };
 
@@ -64,8 +59,9 @@ struct MaxState {
     reduce_member(team, states, &MaxState::max, Max{});
   }
 
-  __device__ __forceinline__ void write(const Operand& to, std::int64_t offset) const {
-    write_float(to, offset, max);
+  template <class T>
+  __device__ __forceinline__ void write(void* to, std::int64_t offset) const {
+    static_cast<T*>(to)[offset] = narrow<T>(max);
   }
 };
 
@@ -75,17 +71,24 @@ struct ArgmaxState {
 
   template <class Tile>
   __device__ __forceinline__ void absorb(const Tile& tile, int line, const Sweep& sweep) {
-    const float top = fold(tile.values[line], Max{});
-    if (tile.length <= 0 || top < max) return;
-    const auto first_where = [&](auto holds) {
-      int place = 0;
+    float top = tile.values[line][0] + 0.0F;
+    int place = 0;
 #pragma unroll
-      for (int at = Tile::kLength - 1; at >= 0; --at) place = holds(tile.values[line][at]) ? at : place;
-      return place;
-    };
-    const int place = __builtin_expect(isnan(top), 0) ? first_where([](float x) { return isnan(x); })
-                                 : first_where([&](float x) { return x == top; });
-    merge({top, tile.first.index + tile.distance_of(place) * sweep.run.step.index});
+    for (int at = 1; at < Tile::kLength; ++at) place = rises(top, tile.values[line][at] + 0.0F) ? at : place;
+    const std::int64_t own = tile.first.index + tile.distance_of(place) * sweep.run.step.index;
+    if (tile.follows) {
+      index = rises(max, top) ? own : index;
+    } else if (tile.length > 0) {
+      merge({top, own});
+    }
+  }
+
+  /// Raises `top` to `value`, and says whether that changed it. Adding 0 has given all NaNs one
+  /// pattern of bits, and both zeros one.
+  static __device__ __forceinline__ bool rises(float& top, float value) {
+    const int before = __float_as_int(top);
+    top = Max{}(top, value);
+    return __float_as_int(top) != before;
   }
 
   __device__ __forceinline__ void merge(const ArgmaxState& other) {
@@ -108,8 +111,9 @@ struct ArgmaxState {
     for (ArgmaxState& state : states) state.index = -state.index;
   }
 
-  __device__ __forceinline__ void write(const Operand& to, std::int64_t offset) const {
-    static_cast<std::int64_t*>(to.data)[offset] = index;
+  template <class T>
+  __device__ __forceinline__ void write(void* to, std::int64_t offset) const {
+    static_cast<std::int64_t*>(to)[offset] = index;
   }
 };
 
@@ -157,8 +161,9 @@ struct MassState {
     for (int line = 0; line < kCount; ++line) states[line].sum = sums[line];
   }
 
-  __device__ __forceinline__ void write(const Operand& to, std::int64_t offset) const {
-    write_float(to, offset, is_finite(top) ? top + logf(static_cast<float>(sum)) : top);
+  template <class T>
+  __device__ __forceinline__ void write(void* to, std::int64_t offset) const {
+    static_cast<T*>(to)[offset] = narrow<T>(is_finite(top) ? top + logf(static_cast<float>(sum)) : top);
   }
 
  private:
@@ -174,23 +179,22 @@ struct Partials {
   State* states = nullptr;
   unsigned splits = 0;
 
-  /// The line is one of the `kLines` at a seat.
-  template <int kLines>
-  [[nodiscard]] __device__ __forceinline__ State& at(const Tiling& tiling, const Seat& seat,
-                                                     unsigned split, int line) const {
-    const unsigned slot = static_cast<unsigned>(seat.unit) * splits + split;
-    return states[(slot * kLines + line) << tiling.span_bits | seat.column];
+  /// After `join`.
+  template <int kLines, class Walker>
+  __device__ __forceinline__ void keep(const State (&own)[kLines], const Walker& walker) const {
+    walker.for_each_line_number([&](int line, unsigned number) {
+      states[number * splits + walker.seat().split] = own[line];
+    });
   }
 
   /// Each member of a team merges its share.
-  template <int kLines>
-  __device__ __forceinline__ void merge_into(State (&own)[kLines], const Tiling& tiling,
-                                             const Seat& seat) const {
-    if (seat.unit >= tiling.units) return;
-#pragma unroll(kLines == 1 ? 4 : 2)
-    for (unsigned split = seat.member; split < splits; split += 1U << tiling.team_bits) {
-#pragma unroll
-      for (int line = 0; line < kLines; ++line) own[line].merge(at<kLines>(tiling, seat, split, line));
+  template <int kLines, class Walker>
+  __device__ __forceinline__ void merge_into(State (&own)[kLines], const Walker& walker) const {
+#pragma unroll(kLines == 1 ? 4 : 1)
+    for (unsigned split = walker.seat().member; split < splits; split += 1U << walker.team().bits) {
+      walker.for_each_line_number([&](int line, unsigned number) {
+        own[line].merge(states[number * splits + split]);
+      });
     }
   }
 };

@@ -29,7 +29,7 @@ struct Team {
   template <class T, int kCount, class Op>
   __device__ __forceinline__ void reduce(T (&values)[kCount], Op op) const {
     reduce_in_warp(values, op);
-    if (first_bit + bits <= kWarpBits) return;
+    if (__builtin_expect(first_bit + bits <= kWarpBits, kCount == 1)) return;
     const int warps = 1 << (first_bit + bits - kWarpBits);
     auto* const partials = static_cast<T*>(storage<kCount>());
 #pragma unroll
@@ -48,8 +48,6 @@ struct Team {
   }
 
  private:
-  static constexpr int kWarpBits = 5;
-
   template <int kCount>
   static __device__ __forceinline__ void* storage() {
     __shared__ std::uint64_t words[kCount * kSweepThreads];

@@ -9,7 +9,6 @@ int knob(const char* name, int fallback) { const char* v = getenv(name); return 
 namespace {
 
 constexpr std::int64_t kQuad = 4;
-constexpr int kWarpBits = 5;
 
 bool is_aligned(const Sweep& sweep, const Operand& operand, std::int64_t Offsets::* member) {
   if (operand.data == nullptr) return true;
@@ -20,6 +19,10 @@ bool is_aligned(const Sweep& sweep, const Operand& operand, std::int64_t Offsets
   }
   return along.step.*member == 1 && steps % kQuad == 0 &&
          reinterpret_cast<std::uintptr_t>(operand.data) % (kQuad * size_of(operand.dtype)) == 0;
+}
+
+bool is_aligned(const Sweep& sweep) {
+  return is_aligned(sweep, sweep.x, &Offsets::x) && is_aligned(sweep, sweep.y, &Offsets::y);
 }
 
 /// A warp's width of quads, unless there are fewer lines.
@@ -44,8 +47,10 @@ Tiling tile(const Sweep& sweep, int quads, int span_bits, int most_team_bits) {
   Tiling tiling;
   tiling.span_bits = span_bits;
   tiling.team_bits = std::min(bits_for(divide_up(sweep.run.size, length)), most_team_bits);
-  tiling.aligned =
-      is_aligned(sweep, sweep.x, &Offsets::x) && is_aligned(sweep, sweep.y, &Offsets::y);
+  tiling.aligned = is_aligned(sweep);
+  // More would only queue before the prior kernel's own last loads.
+  const int kEarlyBytes = knob("PRE", 4) << 20;
+  tiling.early_blocks = kEarlyBytes / (kSweepThreads * quads * kQuad * size_of(sweep.x.dtype));
   tiling.units_in_lines = divide_up(sweep.lines.size, sweep.across ? kQuad << span_bits : 1);
   tiling.units = tiling.units_in_lines * sweep.outer.count();
   const std::int64_t width = length << tiling.team_bits;
@@ -56,15 +61,23 @@ Tiling tile(const Sweep& sweep, int quads, int span_bits, int most_team_bits) {
   return tiling;
 }
 
-Tiling tile_reduction(const Sweep& sweep, int multiprocessors) {
+Form reduction_form(const Sweep& sweep) {
+  const bool plain = is_aligned(sweep) && sweep.outer.rank == 0 && sweep.segments.rank == 0 &&
+                     (sweep.across ? sweep.lines : sweep.run).size % kQuad == 0;
+  if (!sweep.across) return plain ? Form::kPlainRows : Form::kAnyRows;
+  if (sweep.run.size <= traits_of(Form::kShortColumns).quads) return Form::kShortColumns;
+  return plain ? Form::kPlainColumns : Form::kAnyColumns;
+}
+
+Tiling tile_reduction(const Sweep& sweep, Form form, int most_team_bits, int multiprocessors) {
   const int kNarrowestSpan = knob("SPAN", 3);  // Two sectors of 16-bit elements.
   const std::int64_t kFewTiles = knob("FEW", 3);  // They take less time than a second launch.
   constexpr std::int64_t kMostSplits = 4096;
-  const std::int64_t running = std::int64_t{sweep_blocks_each(sweep.across) - knob("LESS", 0)} * multiprocessors;
+  const std::int64_t running = std::int64_t{traits_of(form).blocks_each} * multiprocessors;
   for (int span_bits = widest_span(sweep);; --span_bits) {
-    Tiling tiling = tile(sweep, kDeepQuads, span_bits, std::min(kSweepThreadBits - span_bits, knob("TEAM", 8)));
+    Tiling tiling = tile(sweep, traits_of(form).quads, span_bits, std::min(kSweepThreadBits - span_bits, knob("TEAM", most_team_bits)));
     const std::int64_t threads = tiling.units << (span_bits + tiling.team_bits);
-    const std::int64_t wanted = knob("WAVES", 1) * running * kSweepThreads / threads;
+    const std::int64_t wanted = knob("WAVES", 2) * running * kSweepThreads / threads / 2;
     if (tiling.tiles <= kFewTiles || wanted <= 1) return tiling;
     const auto tiles_each = divide_up<std::int64_t>(tiling.tiles, std::min(wanted, kMostSplits >> span_bits));
     tiling.splits = static_cast<unsigned>(divide_up<std::int64_t>(tiling.tiles, tiles_each));
@@ -73,10 +86,12 @@ Tiling tile_reduction(const Sweep& sweep, int multiprocessors) {
   }
 }
 
-Tiling tile_merge(const Tiling& first) {
-  Tiling tiling = first;
-  tiling.team_bits = std::min(bits_for(first.splits), kSweepThreadBits - first.span_bits);
-  tiling.splits = 1;
+Tiling tile_merge(const Sweep& sweep, unsigned splits) {
+  constexpr unsigned kEach = 4;
+  Tiling tiling;
+  tiling.team_bits = std::min(bits_for(splits), splits <= kEach << kWarpBits ? kWarpBits : kSweepThreadBits);
+  tiling.units_in_lines = sweep.lines.size;
+  tiling.units = sweep.lines.size * sweep.outer.count();
   return tiling;
 }
 

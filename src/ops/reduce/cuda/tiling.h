@@ -15,17 +15,34 @@ namespace logitkit::cuda {
 
 inline constexpr int kSweepThreadBits = 8;
 inline constexpr unsigned kSweepThreads = 1U << kSweepThreadBits;
-/// The quads of a patch in a reduction: enough bytes in flight, in few enough registers.
-inline constexpr int kDeepQuads = 8;
+inline constexpr int kWarpBits = 5;
 
-/// How many blocks of a reduction share a multiprocessor, which sets their registers.
-LOGITKIT_RULE constexpr int sweep_blocks_each(bool across) { return across ? 3 : 4; }
+/// What a reduction's kernel is compiled for. A plain sweep is all whole aligned quads, with no
+/// outer axes or segments, so its kernel needs fewer registers.
+enum class Form : std::uint8_t { kPlainRows, kAnyRows, kPlainColumns, kAnyColumns, kShortColumns };
+
+struct FormTraits {
+  bool across;
+  bool plain;
+  int quads;        ///< Of a patch.
+  int blocks_each;  ///< That share a multiprocessor: the most at which none spills registers.
+};
+
+LOGITKIT_RULE constexpr FormTraits traits_of(Form form) {
+  constexpr FormTraits kTraits[] = {{false, true, 4, 5}, {false, false, 8, 3}, {true, true, 8, 3},
+                                    {true, false, 8, 2}, {true, false, 2, 3}};
+  return kTraits[static_cast<int>(form)];
+}
+
+Form reduction_form(const Sweep& sweep);
 
 struct Tiling {
   int span_bits = 0;
   int team_bits = 0;
   unsigned splits = 1;   ///< Teams that share a unit, each taking every `splits`-th tile.
   bool aligned = false;  ///< Whether all quads of `x` and `y` are contiguous and aligned.
+  /// The first so many blocks fetch their first tiles into L2 while the prior kernel ends.
+  unsigned early_blocks = 0;
   std::int64_t units = 0;
   std::int64_t units_in_lines = 0;  ///< Along `Sweep::lines`.
   unsigned tiles = 0;           ///< Of a unit.
@@ -42,10 +59,10 @@ int bits_for(std::int64_t count);
 Tiling tile(const Sweep& sweep, int quads, int span_bits, int most_team_bits);
 
 /// Splits units only if there are too few to keep the multiprocessors busy.
-Tiling tile_reduction(const Sweep& sweep, int multiprocessors);
+Tiling tile_reduction(const Sweep& sweep, Form form, int most_team_bits, int multiprocessors);
 
-/// For a launch that merges what the splits of `first` leave.
-Tiling tile_merge(const Tiling& first);
+/// For a launch that merges what so many splits leave. Its units are lines.
+Tiling tile_merge(const Sweep& sweep, unsigned splits);
 
 /// Gives each tile a team of its own.
 Tiling tile_map(const Sweep& sweep, int quads);

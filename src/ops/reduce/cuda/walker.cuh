@@ -4,6 +4,7 @@
 
 #include "cuda/cluster.cuh"
 #include "cuda/patch.cuh"
+#include "ops/reduce/cuda/team.cuh"
 #include "ops/reduce/cuda/tiling.h"
 
 namespace logitkit::cuda {
@@ -38,9 +39,11 @@ struct Seat {
 template <int kQuads, bool kAcross, bool kInLoop>
 struct Tile : Patch<kQuads, kAcross, kInLoop> {
   Offsets first;
+  /// Whether the thread had earlier tiles, which all come before this one in `index`.
+  bool follows;
 };
 
-template <int kQuads, bool kAcross>
+template <int kQuads, bool kAcross, bool kPlain = false>
 class Walker {
  public:
   static constexpr int kLines = Patch<kQuads, kAcross, false>::kLines;
@@ -48,8 +51,9 @@ class Walker {
   __device__ __forceinline__ Walker(const Sweep& sweep, const Tiling& tiling, const Seat& seat, int team_bits)
       : sweep_(sweep), tiling_(tiling), seat_(seat), team_bits_(team_bits) {
     std::int64_t line = seat.unit;
-    if (__builtin_expect(sweep.outer.rank > 0, 0)) {
-      const std::int64_t outer = seat.unit / tiling.units_in_lines;
+    std::int64_t outer = 0;
+    if (!kPlain && __builtin_expect(sweep.outer.rank > 0, 0)) {
+      outer = seat.unit / tiling.units_in_lines;
       origin_ = sweep.outer.at(outer, {});
       line -= outer * tiling.units_in_lines;
     }
@@ -57,10 +61,11 @@ class Walker {
       const int width = kQuad << tiling.span_bits;
       line *= width;
       const auto left = static_cast<int>(lesser<std::int64_t>(sweep.lines.size - line, width));
-      in_quads_ = tiling.aligned && left % kQuad == 0;
+      in_quads_ = kPlain || (tiling.aligned && left % kQuad == 0);
       line += in_quads_ ? kQuad * seat.column : seat.column;
       lines_ = own_count(left, seat.column, tiling.span_bits, in_quads_);
     }
+    line_number_ = static_cast<unsigned>(outer * sweep.lines.size + line);
     origin_ = origin_.plus(line, sweep.lines.step);
     if (seat.unit >= tiling.units) lines_ = 0;
   }
@@ -69,6 +74,10 @@ class Walker {
       : Walker(sweep, tiling, Seat::of_thread<kAcross>(tiling), tiling.team_bits) {}
 
   [[nodiscard]] __device__ __forceinline__ const Seat& seat() const { return seat_; }
+
+  [[nodiscard]] __device__ __forceinline__ Team team() const {
+    return {kAcross ? tiling_.span_bits : 0, team_bits_};
+  }
 
   /// Calls `visit(line, offsets)` for each of the thread's lines that exists.
   template <class Visit>
@@ -79,16 +88,29 @@ class Walker {
     }
   }
 
+  /// The same with `visit(line, number)`, where units are split.
+  template <class Visit>
+  __device__ __forceinline__ void for_each_line_number(Visit visit) const {
+#pragma unroll
+    for (int line = 0; line < kLines; ++line) {
+      if (line < lines_) visit(line, line_number_ + line * line_gap());
+    }
+  }
+
+  /// Returns when the prior kernel has ended, and lets the next begin.
+  __device__ __forceinline__ void start() const {
+    if (blockIdx.x < tiling_.early_blocks) prefetch(locate(seat_.split));
+    wait_for_prior_kernel();
+    admit_next_kernel();
+  }
+
   /// Calls `visit(tile)` for each tile of the thread's split, loaded.
   template <class Visit>
-  __device__ __forceinline__ void for_each_tile(Visit visit, int ahead) const {
+  __device__ __forceinline__ void for_each_tile(Visit visit) const {
 #pragma unroll 1
     for (unsigned number = seat_.split; number < tiling_.tiles; number += tiling_.splits) {
       auto tile = locate<true>(number);
       tile.load(sweep_.x.data, sweep_.x.dtype, in_x(tile));
-      if (ahead > 0 && number + ahead * tiling_.splits + 1 < tiling_.tiles_in_run) {
-        prefetch(tile, std::int64_t{tiling_.splits} * ahead * tile.kLength * tile.team * sweep_.run.step.x);
-      }
       visit(tile);
     }
   }
@@ -115,7 +137,7 @@ class Walker {
   template <bool kInLoop = false>
   [[nodiscard]] __device__ __forceinline__ Tile<kQuads, kAcross, kInLoop> locate(unsigned number) const {
     Offsets origin = origin_;
-    if (kInLoop && __builtin_expect(sweep_.segments.rank > 0, 0)) {
+    if (kInLoop && !kPlain && __builtin_expect(sweep_.segments.rank > 0, 0)) {
       origin = sweep_.segments.at(number / tiling_.tiles_in_run, origin);
       number %= tiling_.tiles_in_run;
     }
@@ -124,7 +146,8 @@ class Walker {
     tile.span = 1 << tiling_.span_bits;
     const int width = tile.kLength * tile.team;
     const int left = number + 1 < tiling_.tiles_in_run ? width : number < tiling_.tiles_in_run ? tiling_.last_width : 0;
-    const bool run_in_quads = !kAcross && tiling_.aligned && left % kQuad == 0;
+    const bool run_in_quads = !kAcross && (kPlain || (tiling_.aligned && left % kQuad == 0));
+    tile.follows = kPlain && number != seat_.split;
     tile.lines = lines_;
     tile.length = lines_ > 0 ? own_count(left, seat_.member, team_bits_, run_in_quads) : 0;
     tile.in_quads = kAcross ? in_quads_ : run_in_quads;
@@ -148,8 +171,12 @@ class Walker {
   Seat seat_;
   int team_bits_;
   Offsets origin_;  // Of the thread's first line.
+  unsigned line_number_;  // Its place among all lines. It fits where units are split.
   int lines_ = 1;
   bool in_quads_ = false;
 };
+
+template <Form kForm>
+using WalkerOf = Walker<traits_of(kForm).quads, traits_of(kForm).across, traits_of(kForm).plain>;
 
 }  // namespace logitkit::cuda

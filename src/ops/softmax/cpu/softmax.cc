@@ -51,13 +51,13 @@ void read_twice(const Context& context, const cpu::Panels& panels, bool takes_lo
 }  // namespace
 
 void map_on_cpu(const Context& context, Map map, const Sweep& sweep) {
-  const cpu::Panels panels(sweep);
+  const cpu::Panels panels(sweep, false);
   const cpu::MapKernel kernel =
       cpu::softmax_kernels().map(map, sweep.x.dtype, cpu::Stage::written_type(sweep), sweep.across);
   const std::int64_t count = panels.units * panels.chunks;
   const std::int64_t each = panels.task_size(1);
   share_tasks(
-      context, threads_for(context, panels.elements()), divide_up(count, each),
+      context, threads_for(context, sweep.elements()), divide_up(count, each),
       [&] { return cpu::Stage(panels, false); },
       [&](const cpu::Stage& stage, std::int64_t task) {
         for (std::int64_t number = task * each; number < lesser(count, (task + 1) * each); ++number) {
@@ -70,7 +70,7 @@ void map_on_cpu(const Context& context, Map map, const Sweep& sweep) {
 }
 
 void softmax_on_cpu(const Context& context, bool takes_log, const Sweep& sweep) {
-  const cpu::Panels panels(sweep);
+  const cpu::Panels panels(sweep, true);
   if (!takes_log && cpu::Terms::fit(panels)) {
     scale_kept_terms(context, panels);
   } else {

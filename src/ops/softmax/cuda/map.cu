@@ -10,13 +10,11 @@ namespace {
 
 template <int kQuads, bool kAcross>
 __global__ void __launch_bounds__(kSweepThreads)
-    map_kernel(const __grid_constant__ Tiling tiling, Map map, int pre, const __grid_constant__ Sweep sweep) {
+    map_kernel(const __grid_constant__ Tiling tiling, Map map, const __grid_constant__ Sweep sweep) {
   using OwnWalker = Walker<kQuads, kAcross>;
   const OwnWalker walker(sweep, tiling);
   auto tile = walker.locate(walker.seat().split);
-  if (pre) walker.prefetch(tile);
-  wait_for_prior_kernel();
-  admit_next_kernel();
+  walker.start();
 
   float shifts[OwnWalker::kLines] = {};
   float totals[OwnWalker::kLines] = {};
@@ -56,12 +54,12 @@ void launch_map(const Context& context, Map map, const Sweep& sweep) {
 
 void logitkit::map_on_cuda(const Context& context, Map map, const Sweep& sweep) {
   const cuda::DeviceGuard guard(context.device());
+  // 32 bytes a thread keep memory busy. An array too small for that is done sooner with fewer.
+  constexpr std::int64_t kSmall = 1 << 19;
   if (sweep.across) {
-    cuda::launch_map<cuda::kDeepQuads, true>(context, map, sweep);
-  } else if (cuda::knob("MAPQ", 4) == 2) {
+    cuda::launch_map<4, true>(context, map, sweep);
+  } else if (sweep.x.dtype == DType::kFloat32 || sweep.elements() <= kSmall) {
     cuda::launch_map<2, false>(context, map, sweep);
-  } else if (cuda::knob("MAPQ", 4) == 8) {
-    cuda::launch_map<8, false>(context, map, sweep);
   } else {
     cuda::launch_map<4, false>(context, map, sweep);
   }

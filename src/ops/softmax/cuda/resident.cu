@@ -10,7 +10,7 @@
 namespace logitkit::cuda {
 namespace {
 
-constexpr int kWarpBits = 5;
+constexpr int kDeepQuads = 8;
 constexpr int kShallowQuads = 4;
 constexpr int kMostTiles = 256;
 constexpr int kMostWarps = 32;
@@ -59,12 +59,10 @@ __global__ void __launch_bounds__(std::is_void_v<Blocks> ? kSweepThreads : kMost
   } else {
     seat = Seat::of_thread<false>(tiling);
   }
-  const Team team{0, kShared ? kWarpBits : tiling.team_bits};
-  const Walker<kQuads, false> walker(sweep, tiling, seat, team.bits);
+  const Walker<kQuads, false> walker(sweep, tiling, seat, kShared ? kWarpBits : tiling.team_bits);
+  const Team team = walker.team();
   auto tile = walker.locate(seat.split);
-  walker.prefetch(tile);
-  wait_for_prior_kernel();
-  admit_next_kernel();
+  walker.start();
   tile.load(sweep.x.data, sweep.x.dtype, {tile.first.x, 1, 0});
   if (seat.unit < ahead.until) walker.prefetch(tile, ahead.elements);
 
@@ -121,10 +119,13 @@ Hardware hardware_of(Device device) {
 /// Small blocks let a multiprocessor load one row while it stores another. Few rows are spread
 /// further, over idle multiprocessors.
 int cluster_size(const Tiling& tiling, int largest, int multiprocessors) {
-  const int kAmpleWarps = knob("WARPS", 8);
-  const int kLeastWarps = knob("LEAST", 4);
+  constexpr unsigned kAmpleWarps = 4;
+  constexpr unsigned kLeastWarps = 2;
   int size = 1;
-  while (size < largest && (int(tiling.tiles) > size * kAmpleWarps || (int(tiling.tiles) >= 2 * size * kLeastWarps && 2 * size * tiling.units <= multiprocessors))) size *= 2;
+  for (; size < largest; size *= 2) {
+    const bool has_idle = 2 * tiling.units * size <= multiprocessors;
+    if (tiling.tiles <= size * (has_idle ? kLeastWarps : kAmpleWarps)) break;
+  }
   return size;
 }
 
@@ -133,22 +134,24 @@ int cluster_size(const Tiling& tiling, int largest, int multiprocessors) {
 bool launch_resident_softmax(const Context& context, bool takes_log, const Sweep& sweep) {
   if (sweep.across || sweep.run.step.x != 1 || sweep.run.step.y != 1) return false;
   const Hardware hardware = hardware_of(context.device());
-  const bool is_short = sweep.run.size <= knob("SHORT", 128);
+  const bool is_short = sweep.run.size <= kShallowQuads * kQuad * kWarpSize;
   Tiling tiling = tile(sweep, is_short ? kShallowQuads : kDeepQuads, 0, kWarpBits);
   tiling.aligned &= sweep.run.size % kQuad == 0;  // Or else a lone row would be unlike one of many.
   if (tiling.tiles > static_cast<unsigned>(lesser(kMostTiles, kMostWarps * hardware.largest_cluster))) return false;
 
-  LaunchShape shape{.blocks = tiling.blocks(), .threads = kSweepThreads, .starts_early = hardware.starts_early && knob("PDL", 1)};
+  LaunchShape shape{.blocks = tiling.blocks(), .threads = kSweepThreads, .starts_early = hardware.starts_early};
   auto kernel = is_short ? resident_kernel<kShallowQuads, void> : resident_kernel<kDeepQuads, void>;
   if (tiling.tiles > 1) {
-    const int cluster = cluster_size(tiling, lesser(hardware.largest_cluster, knob("CLUSTER", 16)), multiprocessors(context.device()));
+    const int cluster = cluster_size(tiling, hardware.largest_cluster, multiprocessors(context.device()));
     shape.blocks = static_cast<unsigned>(tiling.units * cluster);
     shape.threads = divide_up(static_cast<int>(tiling.tiles), cluster) * kWarpSize;
+    tiling.early_blocks = tiling.early_blocks * kSweepThreads / shape.threads;
     shape.cluster = cluster > 1 ? cluster : 0;
     kernel = cluster > 1 ? resident_kernel<kDeepQuads, Cluster> : resident_kernel<kDeepQuads, LoneBlock>;
   }
-  const std::int64_t rows_ahead = hardware.cache_bytes / knob("AHEAD", 8) / (sweep.run.size * size_of(sweep.x.dtype));
-  const Ahead ahead{sweep.outer.rank == 0 && rows_ahead > 0 ? tiling.units - rows_ahead : 0, rows_ahead * sweep.lines.step.x};
+  const std::int64_t rows_ahead = hardware.cache_bytes / 8 / (sweep.run.size * size_of(sweep.x.dtype));
+  // Rows much shorter than a cache line would ask for each many times.
+  const Ahead ahead{sweep.outer.rank == 0 && rows_ahead > 0 && sweep.run.size >= 32 ? tiling.units - rows_ahead : 0, rows_ahead * sweep.lines.step.x};
   launch(kernel, shape, context, tiling, takes_log, ahead, sweep);
   return true;
 }

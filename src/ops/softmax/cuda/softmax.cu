@@ -9,27 +9,25 @@ namespace logitkit::cuda {
 namespace {
 
 /// Makes its own first pass, unless `partials` has states.
-template <bool kAcross>
-__global__ void __launch_bounds__(kSweepThreads, sweep_blocks_each(kAcross))
+template <Form kForm>
+__global__ void __launch_bounds__(kSweepThreads, traits_of(kForm).blocks_each)
     streaming_kernel(const __grid_constant__ Tiling tiling, Partials<MassState> partials,
-                     bool takes_log, int pre, const __grid_constant__ Sweep sweep) {
-  using OwnWalker = Walker<kDeepQuads, kAcross>;
+                     bool takes_log, const __grid_constant__ Sweep sweep) {
+  using OwnWalker = WalkerOf<kForm>;
   constexpr int kLines = OwnWalker::kLines;
   const OwnWalker walker(sweep, tiling);
-  walker.prefetch(walker.locate(walker.seat().split));
-  wait_for_prior_kernel();
-  admit_next_kernel();
+  walker.start();
 
   MassState states[kLines];
   if (partials.states != nullptr) {
-    partials.merge_into(states, tiling, walker.seat());
+    partials.merge_into(states, walker);
   } else {
     walker.for_each_tile([&](auto& tile) {
 #pragma unroll
       for (int line = 0; line < kLines; ++line) states[line].absorb(tile, line, sweep);
-    }, pre);
+    });
   }
-  MassState::join({kAcross ? tiling.span_bits : 0, tiling.team_bits}, states);
+  if (walker.team().bits > 0) MassState::join(walker.team(), states);
 
   float shifts[kLines];
   float totals[kLines];  // The logarithm, or the reciprocal.
@@ -46,29 +44,26 @@ __global__ void __launch_bounds__(kSweepThreads, sweep_blocks_each(kAcross))
       tile.apply([&](float x, int line) { return quick_exp(x - shifts[line]) * totals[line]; });
     }
     walker.store(tile);
-  }, pre);
-}
-
-void launch_streaming(const Context& context, const Sweep& sweep, const Tiling& tiling,
-                      Partials<MassState> partials, bool takes_log) {
-  if (sweep.across) {
-    launch_sweep<streaming_kernel<true>>(context, sweep, tiling, partials, takes_log);
-  } else {
-    launch_sweep<streaming_kernel<false>>(context, sweep, tiling, partials, takes_log);
-  }
+  });
 }
 
 void softmax(const Context& context, bool takes_log, const Sweep& sweep) {
   if (launch_resident_softmax(context, takes_log, sweep)) return;
-  const Tiling tiling = tile_reduction(sweep, multiprocessors(context.device()));
+  const Form form = reduction_form(sweep);
+  // Every team merges all its unit's partials, so large teams repeat the least.
+  const Tiling tiling = tile_reduction(sweep, form, kSweepThreadBits, multiprocessors(context.device()));
+  const auto launch_streaming = [&](Partials<MassState> partials) {
+    dispatch_form(form, [&]<Form kForm>() {
+      launch_sweep<streaming_kernel<kForm>>(context, sweep, tiling, partials, takes_log);
+    });
+  };
   if (tiling.splits == 1) {
-    launch_streaming(context, sweep, tiling, {}, takes_log);
+    launch_streaming({});
     return;
   }
   const Temporary room = room_for_partials(context, sweep, tiling);
-  launch_partial_masses(context, sweep, tiling, room.data());
-  launch_streaming(context, sweep, tiling,
-                   {reinterpret_cast<MassState*>(room.data()), tiling.splits}, takes_log);
+  launch_partial_masses(context, sweep, form, tiling, room.data());
+  launch_streaming({reinterpret_cast<MassState*>(room.data()), tiling.splits});
 }
 
 }  // namespace
