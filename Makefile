@@ -5,7 +5,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 PIP_INSTALL := .venv/bin/python -m pip install --quiet --no-compile
 CXX_FILES = $(shell find bench examples include python src tests -regex '.*\.\(h\|cc\|cu\|cuh\)')
 
-.PHONY: demo test sanitize bench lint format cpp_tests install clean
+.PHONY: demo test test-arm sanitize bench lint format cpp_tests install clean
 
 demo: install
 	.venv/bin/logitkit info
@@ -15,9 +15,19 @@ test: cpp_tests
 	.venv/bin/ctest --test-dir $(BUILD) --output-on-failure
 	.venv/bin/python -m pytest
 
+# The C++ tests for NEON. GoogleTest is built from Debian's sources of it, where they are installed.
+test-arm: .venv/build.installed
+	@command -v aarch64-linux-gnu-g++ > /dev/null && command -v qemu-aarch64 > /dev/null || { \
+	  echo "This needs a cross-compiler and qemu: apt install g++-aarch64-linux-gnu qemu-user"; exit 1; }
+	.venv/bin/cmake -B build/arm -G Ninja --toolchain cmake/aarch64.cmake -DLOGITKIT_CUDA=OFF \
+	  -DLOGITKIT_TESTS=ON -DFETCHCONTENT_SOURCE_DIR_GTEST=$(wildcard /usr/src/googletest)
+	.venv/bin/cmake --build build/arm --target cpp_tests
+	.venv/bin/ctest --test-dir build/arm --output-on-failure --parallel $$(nproc) --exclude-regex Package
+
 # Leaves out the statistical tests, the longest rows and the long loops, since racecheck is so slow.
-SANITIZED := cuda and (oracle or slots or test_cuda or change_no_bit) and \
-  not (1048576 or counts or waits or memory or thousands or replays or any_sequence)
+SANITIZED := cuda and (oracle or slots or test_cuda or change_no_bit or any_view) and \
+  not (1048576 or counts or waits or memory or thousands or replays or any_sequence \
+  or 2_to_the_32)
 
 sanitize: cpp_tests
 	for tool in memcheck racecheck; do \

@@ -30,7 +30,9 @@ def run(options: Options) -> Iterator[report.Section]:
     """Yields the section each time it has grown."""
     lk.set_num_threads(1)
     torch.set_num_threads(1)
-    section = report.Section.here("cpu", ["numpy", "torch", *["transformers"] * options.rivals], PAGE)
+    section = report.Section.here(
+        "cpu", ["numpy", "torch", *["transformers"] * options.rivals], PAGE
+    )
     has_llama = options.rivals and native.path(options.native, "llama").exists()
     if options.rivals:
         section.versions[_LLAMA] = _llama_version(options) if has_llama else "not installed"

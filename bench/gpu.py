@@ -96,7 +96,9 @@ def run(options: Options) -> Iterator[report.Section]:
 
 def _row_count(vocab_size: int) -> int:
     largest = max(BATCHES)
-    return largest * math.ceil(gpu_timers.ROTATED_BYTES / (largest * vocab_size * torch.bfloat16.itemsize))
+    return largest * math.ceil(
+        gpu_timers.ROTATED_BYTES / (largest * vocab_size * torch.bfloat16.itemsize)
+    )
 
 
 def _workload(rows: inputs.Rows, batch: int) -> Workload:

@@ -15,7 +15,8 @@ function(logitkit_require package)
     message(STATUS "Fetching ${arg_CONDA} from conda-forge")
     # Without its dependencies: conda's C++ runtime must not shadow the compiler's own.
     execute_process(COMMAND "${LOGITKIT_CONDA}" create --yes --quiet --no-deps --override-channels
-                            --channel conda-forge --prefix "${prefix}" "${arg_CONDA}")
+                            --channel conda-forge --prefix "${prefix}" "${arg_CONDA}"
+                            ${LOGITKIT_CONDA_OPTIONS})
     find_package(${package} ${arg_VERSION} CONFIG QUIET GLOBAL PATHS "${prefix}")
     if(${package}_FOUND)
       return()
@@ -36,7 +37,7 @@ endfunction()
 # Highway before 1.2 truncates to bfloat16, and lacks operations that the kernels use.
 logitkit_require(hwy
   VERSION 1.2
-  CONDA libhwy=1.4
+  CONDA libhwy>=1.3,<1.5
   URL https://github.com/google/highway/archive/refs/tags/1.2.0.tar.gz
   OPTIONS HWY_ENABLE_CONTRIB=OFF HWY_ENABLE_EXAMPLES=OFF HWY_ENABLE_INSTALL=OFF
           HWY_ENABLE_TESTS=OFF HWY_FORCE_STATIC_LIBS=ON)

@@ -95,10 +95,10 @@ __global__ void __launch_bounds__(kThreads) chain(int rounds, float zero, float*
 
 template <int kThreads, int... kKind>
 auto kernel_of(int kind, int contender, std::integer_sequence<int, kKind...> /*kinds*/) {
-  void (*const kernels[][3])(int, float, float*) = {
-      {chain<Kind{kKind}, Cubs<kThreads>, kThreads>,
-       chain<Kind{kKind}, Ours<lk::kAnyBlock>, kThreads>,
-       chain<Kind{kKind}, Ours<kThreads>, kThreads>}...};
+  void (*const kernels[][3])(int, float,
+                             float*) = {{chain<Kind{kKind}, Cubs<kThreads>, kThreads>,
+                                         chain<Kind{kKind}, Ours<lk::kAnyBlock>, kThreads>,
+                                         chain<Kind{kKind}, Ours<kThreads>, kThreads>}...};
   return kernels[kind][contender];
 }
 

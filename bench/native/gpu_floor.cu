@@ -30,7 +30,8 @@ __global__ __launch_bounds__(kThreads) void read_kernel(const uint4* data, std::
   if (folded == 0x9E3779B9U) *static_cast<volatile unsigned*>(&sink) = folded;
 }
 
-__global__ __launch_bounds__(kThreads) void copy_kernel(const uint4* from, uint4* to, std::size_t count) {
+__global__ __launch_bounds__(kThreads) void copy_kernel(const uint4* from, uint4* to,
+                                                        std::size_t count) {
   const std::size_t index = std::size_t{blockIdx.x} * kThreads + threadIdx.x;
   if (index < count) to[index] = from[index];
 }

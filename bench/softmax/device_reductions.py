@@ -31,7 +31,9 @@ def rows(options: Options) -> Iterator[dict[str, str]]:
 
     def timer(kind: int, contender: int, threads: int, blocks: int) -> Timer:
         def call(_: int) -> None:
-            gpu_timers.succeed(launch(kind, contender, threads, blocks, _ROUNDS, out.zero_().data_ptr(), stream))
+            gpu_timers.succeed(
+                launch(kind, contender, threads, blocks, _ROUNDS, out.zero_().data_ptr(), stream)
+            )
 
         graph, _ = gpu_timers.capture(Route(call), 1)
         if not (out[:blocks] == 1).all():
@@ -42,8 +44,13 @@ def rows(options: Options) -> Iterator[dict[str, str]]:
         for threads in (128, 256, 1024):
             row = {"Call": label, "Threads": str(threads)}
             for load, blocks in (("One block", 1), ("Full GPU", most_threads // threads)):
-                setups = {name: functools.partial(timer, kind, n, threads, blocks) for n, name in enumerate(_CONTENDERS)}
+                setups = {
+                    name: functools.partial(timer, kind, n, threads, blocks)
+                    for n, name in enumerate(_CONTENDERS)
+                }
                 times = race(setups, rounds=3, seconds=1)
                 report.log(f"{label}, {blocks} blocks of {threads}", times)
-                row[f"{load}: {' / '.join(_CONTENDERS)}"] = " / ".join(report.time(times, name) for name in times)
+                row[f"{load}: {' / '.join(_CONTENDERS)}"] = " / ".join(
+                    report.time(times, name) for name in times
+                )
             yield row

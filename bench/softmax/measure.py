@@ -57,7 +57,10 @@ class _Work:
     def calls(self, options: Options) -> dict[str, Callable[[], Callable[[int], Tensor | None]]]:
         """For each contender, what prepares its n-th call."""
         op, axis, xs, outs, a, b = self.op, self.case.axis, self.xs, self.outs, self.a, self.b
-        calls = {FLOOR: lambda: self._floor(options), OURS: lambda: lambda n: op.ours(xs[n], axis, a, b, outs[n])}
+        calls = {
+            FLOOR: lambda: self._floor(options),
+            OURS: lambda: lambda n: op.ours(xs[n], axis, a, b, outs[n]),
+        }
         if options.rivals:
             calls[EAGER] = lambda: lambda n: op.theirs(xs[n], axis, a, b)
             calls[COMPILED] = self._compiled
@@ -90,8 +93,12 @@ class _Work:
             library = native.load(options.native, "gpu_floor")
             stream = torch.cuda.current_stream().cuda_stream
             if self.op.reduces:
-                return lambda n: gpu_timers.succeed(library.bench_read(xs[n].data_ptr(), nbytes, stream))
-            return lambda n: gpu_timers.succeed(library.bench_copy(xs[n].data_ptr(), outs[n].data_ptr(), nbytes, stream))
+                return lambda n: gpu_timers.succeed(
+                    library.bench_read(xs[n].data_ptr(), nbytes, stream)
+                )
+            return lambda n: gpu_timers.succeed(
+                library.bench_copy(xs[n].data_ptr(), outs[n].data_ptr(), nbytes, stream)
+            )
         source, target = xs[0].data_ptr(), outs[0].data_ptr()
         if not self.op.reduces:
             return lambda n: ctypes.memmove(target, source, nbytes) and None
@@ -108,13 +115,21 @@ class _Work:
     def native_timer(self, options: Options) -> Timer:
         run = native.load(options.native, "softmax").bench_softmax
         case, x, out = self.case, self.xs[0], self.outs[0].zero_()
-        job = (_NATIVE_OPS.index(case.op), _NATIVE_TYPES.index(case.dtype), *case.shape, x.data_ptr(), out.data_ptr())
+        job = (
+            _NATIVE_OPS.index(case.op),
+            _NATIVE_TYPES.index(case.dtype),
+            *case.shape,
+            x.data_ptr(),
+            out.data_ptr(),
+        )
         timer = _repeating_timer(lambda count: run(*job, count))
         self.error(out)
         return timer
 
 
-def measure(case: Case, device: str, options: Options, *, eagerly: bool = False, from_cpp: bool = False) -> Measured:
+def measure(
+    case: Case, device: str, options: Options, *, eagerly: bool = False, from_cpp: bool = False
+) -> Measured:
     """On a GPU it gives GPU time from a graph, unless `eagerly` asks for host time."""
     in_graph = device == "gpu" and not eagerly
     work = _Work(case, "cuda" if device == "gpu" else "cpu", rotates=in_graph)
@@ -133,7 +148,9 @@ def measure(case: Case, device: str, options: Options, *, eagerly: bool = False,
 
         return gpu_timers.host_timer(repeat) if device == "gpu" else _repeating_timer(repeat)
 
-    setups = {name: functools.partial(set_up, name, each) for name, each in work.calls(options).items()}
+    setups = {
+        name: functools.partial(set_up, name, each) for name, each in work.calls(options).items()
+    }
     if from_cpp:
         setups[NATIVE] = lambda: work.native_timer(options)
     times = race(setups, rounds=5 if in_graph else 21, seconds=0.2 if in_graph else 0.6)

@@ -44,8 +44,20 @@ OPS = {
         _along("sum", torch.sum, "of Σ\\|x\\|", reduces=True),
         _along("max", torch.amax, "absolute", reduces=True),
         _along("argmax", torch.argmax, "absolute", reduces=True),
-        Op("exp", lambda x, axis, a, b, out: lk.exp(x, out=out), lambda x, axis, a, b: x.exp(), "ulp", False),
-        Op("tanh", lambda x, axis, a, b, out: lk.tanh(x, out=out), lambda x, axis, a, b: x.tanh(), "ulp", False),
+        Op(
+            "exp",
+            lambda x, axis, a, b, out: lk.exp(x, out=out),
+            lambda x, axis, a, b: x.exp(),
+            "ulp",
+            False,
+        ),
+        Op(
+            "tanh",
+            lambda x, axis, a, b, out: lk.tanh(x, out=out),
+            lambda x, axis, a, b: x.tanh(),
+            "ulp",
+            False,
+        ),
         Op(
             "softcap",
             lambda x, axis, a, b, out: lk.softcap(x, CAP, out=out),
@@ -80,7 +92,7 @@ OPS = {
 
 
 def error_of(op: Op, result: Tensor, x: Tensor, axis: int, a: Tensor, b: Tensor) -> float:
-    """The largest, against float64, in the op's unit. Subnormal results count as the least normal."""
+    """The largest, against float64, in the op's unit. A subnormal counts as the least normal."""
     exact = op.theirs(x.double(), axis, a.double(), b.double()).double()
     gap = (result.reshape(exact.shape).double() - exact).abs()
     if op.name == "sum":

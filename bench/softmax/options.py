@@ -22,7 +22,9 @@ class Options:
 
 
 def parse() -> Options:
-    parser = argparse.ArgumentParser(prog="python -m bench.softmax", description="Times the softmax family and the reductions.")
+    parser = argparse.ArgumentParser(
+        prog="python -m bench.softmax", description="Times the softmax family and the reductions."
+    )
     add_shared_options(parser, PAGE)
     parser.add_argument("--ops", nargs="+", choices=list(OPS))
     parser.add_argument("--tables", nargs="+", choices=TABLES)

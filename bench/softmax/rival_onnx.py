@@ -64,7 +64,9 @@ def bind(case: Case, x: Tensor, a: Tensor, b: Tensor, out: Tensor) -> Callable[[
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(
+        model.SerializeToString(), options, ["CPUExecutionProvider"]
+    )
     binding = session.io_binding()
     for name, tensor in tensors.items():
         attach = binding.bind_output if name == "out" else binding.bind_input

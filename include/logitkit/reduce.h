@@ -12,7 +12,7 @@ namespace logitkit {
 
 struct ReduceOptions {
   std::optional<Dims> axes = {};  ///< Negative ones count from the end. None is all.
-  bool keep_dims = false;  ///< Whether `out` has those axes too, with size 1.
+  bool keep_dims = false;         ///< Whether `out` has those axes too, with size 1.
 };
 
 /// Accumulates in f32, pairwise or better.

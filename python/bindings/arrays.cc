@@ -205,7 +205,8 @@ View Arrays::floats(const Argument& argument) {
 }
 
 View Arrays::floats_as_they_lie(const Argument& argument) {
-  const std::optional<Imported> imported = is_list(argument.value) ? std::nullopt : import(argument);
+  const std::optional<Imported> imported =
+      is_list(argument.value) ? std::nullopt : import(argument);
   if (!imported) argument.fail_type("an array, such as np.asarray(values, 'float32') makes");
   if (imported->view.dtype == DType::kFloat64) {
     argument.fail(Error::Kind::kType,
@@ -222,7 +223,8 @@ MutableView Arrays::output(const Argument& argument, std::optional<DType> named)
     argument.fail(Error::Kind::kValue, "must be writable, got a read-only array");
   }
   if (named && imported->view.dtype != *named) {
-    argument.fail(Error::Kind::kType, "must be " + std::string(name_of(*named)) + ", as dtype says, got " +
+    argument.fail(Error::Kind::kType, "must be " + std::string(name_of(*named)) +
+                                          ", as dtype says, got " +
                                           std::string(name_of(imported->view.dtype)));
   }
   return imported->view;

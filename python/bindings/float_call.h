@@ -18,11 +18,16 @@ class FloatCall {
   }
 
   /// Calls `body(context, out)` without the GIL, and returns `out`. If that is None, it is a new
-  /// array, of the type that `dtype` names, or else of `usual`.
+  /// array, of the type that `dtype` names, or else of `usual`. With no `shape` it is laid out like
+  /// `x`.
   template <class Body>
-  nb::object run(nb::handle out, nb::handle dtype, DType usual, const Dims& shape, Body body) {
+  nb::object run(nb::handle out, nb::handle dtype, DType usual, const std::optional<Dims>& shape,
+                 Body body) {
     const std::optional<DType> named = argument("dtype", dtype).optional(&Argument::float_type);
-    nb::object result = out.is_none() ? new_array(api_, x.device, named.value_or(usual), shape) : nb::borrow(out);
+    const DType type = named.value_or(usual);
+    nb::object result = !out.is_none() ? nb::borrow(out)
+                        : shape        ? new_array(api_, x.device, type, *shape)
+                                       : new_array_like(api_, x, type);
     const MutableView written = arrays.output(argument("out", result), named);
     run_unlocked(x.device, api_, [&](const Context& context) { body(context, written); });
     return result;

@@ -1,5 +1,9 @@
 #include "framework.h"
 
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <numeric>
 #include <string>
 
 #include "logitkit/error.h"
@@ -100,6 +104,31 @@ nb::object new_array(const DLPackExchangeAPI* api, Device device, DType dtype, c
     throw nb::python_error();
   }
   return nb::steal(static_cast<PyObject*>(object));
+}
+
+nb::object new_array_like(const DLPackExchangeAPI* api, const View& model, DType dtype) {
+  std::array<int, kMaxRank> order{};  // The axes, from the coarsest.
+  std::iota(order.begin(), order.end(), 0);
+  for (int first = 0; first < model.rank(); ++first) {
+    for (int second = first + 1; second < model.rank(); ++second) {
+      // An axis that is broadcast, or has one element, says nothing and stays where it is.
+      const auto step = [&](int place) {
+        return model.shape[order[place]] > 1 ? std::abs(model.strides[order[place]]) : 0;
+      };
+      if (step(first) > 0 && step(first) < step(second)) std::swap(order[first], order[second]);
+    }
+  }
+  if (std::ranges::is_sorted(order) || (api != nullptr && api != imported_torch_api())) {
+    return new_array(api, model.device, dtype, model.shape);
+  }
+  Dims stored = model.shape;
+  nb::list places;
+  for (int axis = 0; axis < model.rank(); ++axis) {
+    stored[axis] = model.shape[order[axis]];
+    places.append(std::ranges::find(order, axis) - order.begin());
+  }
+  return new_array(api, model.device, dtype, stored)
+      .attr(api != nullptr ? "permute" : "transpose")(places);
 }
 
 }  // namespace logitkit::python

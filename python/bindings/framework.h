@@ -49,4 +49,7 @@ void run_unlocked(Device device, const DLPackExchangeAPI* api, Body body) {
 /// int32, int64 or a float; any other gives f32.
 nb::object new_array(const DLPackExchangeAPI* api, Device device, DType dtype, const Dims& shape);
 
+/// The same with the shape of `model`, and its axes in the same order in memory.
+nb::object new_array_like(const DLPackExchangeAPI* api, const View& model, DType dtype);
+
 }  // namespace logitkit::python

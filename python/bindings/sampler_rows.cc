@@ -243,7 +243,8 @@ nb::object process(const Sampler& sampler, nb::handle logits, nb::handle slots, 
   const Dims& given = call.logits.shape;
   const bool gathers = call.rows.logit_rows && given.rank() > 0;
   const nb::object result = call.array_or_new(
-      out, named.value_or(call.logits.dtype), gathers ? with_axis(call.row_shape(args.drafts), given[given.rank() - 1]) : given);
+      out, named.value_or(call.logits.dtype),
+      gathers ? with_axis(call.row_shape(args.drafts), given[given.rank() - 1]) : given);
   const MutableView written = call.arrays.output(call.argument("out", result), named);
   const auto statuses = call.arrays.optional_output(call.argument("status", status));
   call.run(sampler.device(),

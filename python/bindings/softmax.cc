@@ -17,26 +17,35 @@ PerRow<float> by_row(FloatCall& call, const char* name, nb::handle value) {
 /// For an op whose result has the shape of its input.
 template <class Body>
 nb::object run_like_input(FloatCall& call, nb::handle dtype, nb::handle out, Body body) {
-  return call.run(out, dtype, call.x.dtype, call.x.shape, body);
+  return call.run(out, dtype, call.x.dtype, std::nullopt, body);
 }
 
 void bind_along_axis(nb::module_& module, const char* op, decltype(&softmax) function) {
-  module.def(op, [op, function](nb::handle x, nb::handle axis, nb::handle dtype, nb::handle out) {
-    FloatCall call(op, "x", x);
-    const SoftmaxOptions options{.axis = call.argument("axis", axis).integer()};
-    return run_like_input(call, dtype, out, [&](const Context& context, const MutableView& written) {
-      function(context, call.x, written, options);
-    });
-  }, kAny, kAny, kAny, kAny);
+  module.def(
+      op,
+      [op, function](nb::handle x, nb::handle axis, nb::handle dtype, nb::handle out) {
+        FloatCall call(op, "x", x);
+        const SoftmaxOptions options{.axis = call.argument("axis", axis).integer()};
+        return run_like_input(call, dtype, out,
+                              [&](const Context& context, const MutableView& written) {
+                                function(context, call.x, written, options);
+                              });
+      },
+      kAny, kAny, kAny, kAny);
 }
 
-void bind_unary(nb::module_& module, const char* op, void (*function)(const Context&, const View&, const MutableView&)) {
-  module.def(op, [op, function](nb::handle x, nb::handle dtype, nb::handle out) {
-    FloatCall call(op, "x", x);
-    return run_like_input(call, dtype, out, [&](const Context& context, const MutableView& written) {
-      function(context, call.x, written);
-    });
-  }, kAny, kAny, kAny);
+void bind_unary(nb::module_& module, const char* op,
+                void (*function)(const Context&, const View&, const MutableView&)) {
+  module.def(
+      op,
+      [op, function](nb::handle x, nb::handle dtype, nb::handle out) {
+        FloatCall call(op, "x", x);
+        return run_like_input(call, dtype, out,
+                              [&](const Context& context, const MutableView& written) {
+                                function(context, call.x, written);
+                              });
+      },
+      kAny, kAny, kAny);
 }
 
 nb::object run_softcap(nb::handle x, nb::handle cap, nb::handle dtype, nb::handle out) {

@@ -15,7 +15,16 @@ from logitkit._reduce import argmax, logsumexp, max, sum
 from logitkit._result import BeamCandidates, Sampled, Scored, Status
 from logitkit._sample import derive_seed, logprobs, sample
 from logitkit._sampler import Sampler
-from logitkit._softmax import exp, log_normalize, log_softmax, normalize, softcap, softmax, sum_exp, tanh
+from logitkit._softmax import (
+    exp,
+    log_normalize,
+    log_softmax,
+    normalize,
+    softcap,
+    softmax,
+    sum_exp,
+    tanh,
+)
 
 __version__ = _version()
 
@@ -26,26 +35,26 @@ __all__ = [
     "SamplingParams",
     "Scored",
     "Status",
+    "argmax",
     "built_with_cuda",
     "cpu_isa",
     "cpu_isas",
     "cuda_devices",
     "derive_seed",
+    "exp",
     "get_num_threads",
+    "log_normalize",
+    "log_softmax",
     "logprobs",
+    "logsumexp",
+    "max",
+    "normalize",
     "sample",
     "set_cpu_isa",
     "set_num_threads",
-    "argmax",
-    "logsumexp",
-    "max",
-    "sum",
-    "exp",
-    "log_normalize",
-    "log_softmax",
-    "normalize",
     "softcap",
     "softmax",
+    "sum",
     "sum_exp",
     "tanh",
 ]

@@ -14,14 +14,24 @@ Axes: TypeAlias = int | Sequence[int] | None
 
 
 def sum(
-    x: Array, axis: Axes = None, *, keepdims: bool = False, dtype: object = None, out: Array | None = None
+    x: Array,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    dtype: object = None,
+    out: Array | None = None,
 ) -> Any:
     """The sum, accumulated in float32, pairwise or better."""
     return returned(x, _core.sum(x, axis, keepdims, dtype_name(dtype), out), out)
 
 
 def max(
-    x: Array, axis: Axes = None, *, keepdims: bool = False, dtype: object = None, out: Array | None = None
+    x: Array,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    dtype: object = None,
+    out: Array | None = None,
 ) -> Any:
     """The greatest element; NaN if there is one. An empty axis raises."""
     return returned(x, _core.max(x, axis, keepdims, dtype_name(dtype), out), out)
@@ -33,7 +43,12 @@ def argmax(x: Array, axis: Axes = None, *, keepdims: bool = False, out: Array | 
 
 
 def logsumexp(
-    x: Array, axis: Axes = -1, *, keepdims: bool = False, dtype: object = None, out: Array | None = None
+    x: Array,
+    axis: Axes = -1,
+    *,
+    keepdims: bool = False,
+    dtype: object = None,
+    out: Array | None = None,
 ) -> Any:
     """log(sum(exp(x))), stable at any offset. It is -inf where `x` is empty or all -inf."""
     return returned(x, _core.logsumexp(x, axis, keepdims, dtype_name(dtype), out), out)

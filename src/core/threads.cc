@@ -118,7 +118,8 @@ Executor& executor_of(const Context& context) {
 
 int threads_for(const Context& context, std::int64_t elements) {
   constexpr std::int64_t kElementsPerThread = 100'000;
-  const std::int64_t most = std::min<std::int64_t>(elements / kElementsPerThread, executor_of(context).num_threads());
+  const std::int64_t most =
+      std::min<std::int64_t>(elements / kElementsPerThread, executor_of(context).num_threads());
   return static_cast<int>(std::max<std::int64_t>(most, 1));
 }
 

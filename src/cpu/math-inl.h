@@ -32,8 +32,8 @@ HWY_INLINE Floats polynomial(Floats x, const float (&terms)[kCount]) {
 }
 
 inline constexpr float kWholeRounder = 0x1.8p23F + 127;  // To integers, with the exponent's bias.
-inline constexpr float kWholeExactSeries[] = {0.00138144742F, 0.0083687827F, 0.0416683927F,
-                                              0.166665196F,   0.49999994F,   1, 1};
+inline constexpr float kWholeExactSeries[] = {
+    0.00138144742F, 0.0083687827F, 0.0416683927F, 0.166665196F, 0.49999994F, 1, 1};
 
 HWY_INLINE Floats whole_power_at(Floats rounded) {
   return hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kInts, rounded)));
@@ -95,7 +95,7 @@ inline constexpr float kTanhSaturated = 10;  // tanh is 1 in f32 before this.
 inline constexpr float kLeastLog = -87.35F;
 
 /// e^x for x up to 0, within 2e-6. Results under 2^-126 are 0.
-HWY_INLINE Floats exp_of_nonpositive(Floats x)  {
+HWY_INLINE Floats exp_of_nonpositive(Floats x) {
   const Floats rounded = hn::MulAdd(x, splat(kLog2E), splat(kRounder));
   const Floats rest = hn::MulSub(x, splat(kLog2E), hn::Sub(rounded, splat(kRounder)));
   const Floats fraction = polynomial(rest, kQuickSeries);
@@ -133,7 +133,8 @@ HWY_INLINE Floats exp(Floats x) {
 /// The same in place. One branch spares the vectors the care for the ends of the range.
 template <std::size_t kCount>
 HWY_INLINE void exp(Floats (&values)[kCount]) {
-  if (HWY_LIKELY(all_under(values, -kLeastLog, [](Floats x) LOGITKIT_INLINE_LAMBDA { return hn::Abs(x); }))) {
+  if (HWY_LIKELY(all_under(values, -kLeastLog,
+                           [](Floats x) LOGITKIT_INLINE_LAMBDA { return hn::Abs(x); }))) {
     HWY_UNROLL(4)
     for (Floats& x : values) x = exact_exp(x, splat(0)).value();
   } else {
@@ -149,9 +150,11 @@ HWY_INLINE Floats tanh(Floats x) {
   constexpr float kSeries[] = {64 * kOf[0], 32 * kOf[1], 16 * kOf[2], 8 * kOf[3], 4 * kOf[4], 2};
   const Floats size = at_most(hn::Abs(x), kTanhSaturated);
   const Floats rounded = hn::MulAdd(size, splat(-2 * kLog2E), splat(kWholeRounder));
-  const Floats rest = hn::NegMulSub(hn::Sub(rounded, splat(kWholeRounder)), splat(std::numbers::ln2_v<float> / 2), size);
+  const Floats rest = hn::NegMulSub(hn::Sub(rounded, splat(kWholeRounder)),
+                                    splat(std::numbers::ln2_v<float> / 2), size);
   const Floats whole = whole_power_at(rounded);
-  const Floats less_one = hn::MulAdd(hn::Mul(rest, whole), polynomial(rest, kSeries), hn::Sub(whole, splat(1)));
+  const Floats less_one =
+      hn::MulAdd(hn::Mul(rest, whole), polynomial(rest, kSeries), hn::Sub(whole, splat(1)));
   return hn::CopySign(hn::Div(less_one, hn::Add(less_one, splat(2))), x);
 }
 

@@ -57,13 +57,15 @@ HWY_INLINE Floats widen_lanes(Halves bits) {
   }
 }
 
-/// Leaves a bf16 in the high half of each word. The instruction for this, where there is one, flushes
-/// subnormals.
+/// Leaves a bf16 in the high half of each word. The instruction for this, where there is one,
+/// flushes subnormals.
 HWY_INLINE auto round_to_high_halves(Floats x) {
   const hn::RebindToUnsigned<FloatTag> words;
   const auto bits = hn::BitCast(words, x);
-  const auto half = hn::IfThenElse(hn::TestBit(bits, hn::Set(words, 0x10000)), hn::Set(words, 0x8000), hn::Set(words, 0x7FFF));
-  return hn::IfThenElse(hn::RebindMask(words, hn::Eq(x, x)), hn::Add(bits, half), hn::Set(words, 0x7FC00000));
+  const auto half = hn::IfThenElse(hn::TestBit(bits, hn::Set(words, 0x10000)),
+                                   hn::Set(words, 0x8000), hn::Set(words, 0x7FFF));
+  return hn::IfThenElse(hn::RebindMask(words, hn::Eq(x, x)), hn::Add(bits, half),
+                        hn::Set(words, 0x7FC00000));
 }
 
 /// Rounds to nearest even.
@@ -145,8 +147,8 @@ HWY_INLINE Floats at_most(Floats x, float bound) {
 #endif
 }
 
-/// Whether every lane of `magnitude(x)` is under `bound`, for each x; a NaN is not. It compares bits,
-/// on the ports that the multiplications leave free.
+/// Whether every lane of `magnitude(x)` is under `bound`, for each x; a NaN is not. It compares
+/// bits, on the ports that the multiplications leave free.
 template <std::size_t kCount, class Magnitude>
 HWY_INLINE bool all_under(const Floats (&values)[kCount], float bound, Magnitude magnitude) {
   const hn::RebindToUnsigned<FloatTag> words;

@@ -22,7 +22,9 @@ class Inbox {
         asm volatile(
             "mbarrier.init.shared.b64 [%0], 1;"
             "mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;"
-            "fence.mbarrier_init.release.cluster;" ::"r"(address_of(arrivals_)), "r"(bytes) : "memory");
+            "fence.mbarrier_init.release.cluster;" ::"r"(address_of(arrivals_)),
+            "r"(bytes)
+            : "memory");
       }
       __syncwarp();
       __cluster_barrier_arrive_relaxed();
@@ -30,8 +32,8 @@ class Inbox {
 #endif
   }
 
-  /// Returns the table when it is full. An asynchronous store counts itself in as it lands, so there
-  /// is no fence to wait for, and no block ends while a store to it is on the way.
+  /// Returns the table when it is full. An asynchronous store counts itself in as it lands, so
+  /// there is no fence to wait for, and no block ends while a store to it is on the way.
   template <class Blocks>
   __device__ __forceinline__ const float2* post(int warp, float2 pair) {
 #if __CUDA_ARCH__ >= 900
@@ -42,14 +44,19 @@ class Inbox {
             "{ .reg .u32 slot, arrivals;"
             "mapa.shared::cluster.u32 slot, %0, %2;"
             "mapa.shared::cluster.u32 arrivals, %1, %2;"
-            "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v2.f32 [slot], {%3, %4}, [arrivals]; }"
-            ::"r"(address_of(pairs_[warp])), "r"(address_of(arrivals_)), "r"(lane_id()), "f"(pair.x), "f"(pair.y) : "memory");
+            "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v2.f32 [slot], {%3, %4}, "
+            "[arrivals]; }" ::"r"(address_of(pairs_[warp])),
+            "r"(address_of(arrivals_)), "r"(lane_id()), "f"(pair.x), "f"(pair.y)
+            : "memory");
       }
       for (unsigned is_full = 0; is_full == 0;) {
         asm volatile(
             "{ .reg .pred full;"
             "mbarrier.try_wait.parity.shared.b64 full, [%1], 0;"
-            "selp.u32 %0, 1, 0, full; }" : "=r"(is_full) : "r"(address_of(arrivals_)) : "memory");
+            "selp.u32 %0, 1, 0, full; }"
+            : "=r"(is_full)
+            : "r"(address_of(arrivals_))
+            : "memory");
       }
       return pairs_;
     }

@@ -158,7 +158,8 @@ __device__ __forceinline__ Octet<T> load_aligned_octet(const T* from) {
 template <class T>
 __device__ __forceinline__ void load_aligned_quad(const T* from, int half, Octet<T>& octet) {
   std::uint32_t* const words = octet.words + half * Octet<T>::kWords / 2;
-  const auto loaded = *global(reinterpret_cast<const std::conditional_t<sizeof(T) == 2, uint2, uint4>*>(from));
+  const auto loaded =
+      *global(reinterpret_cast<const std::conditional_t<sizeof(T) == 2, uint2, uint4>*>(from));
   words[0] = loaded.x;
   words[1] = loaded.y;
   if constexpr (sizeof(T) == 4) {

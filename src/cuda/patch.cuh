@@ -69,13 +69,15 @@ struct Patch {
     });
   }
 
-  /// Starts to bring the patch into L2. `kQuads` neighbouring threads share the cache lines of their
-  /// quads, and ask for one each.
-  __device__ __forceinline__ void prefetch(const void* data, DType dtype, const Placement& place) const {
+  /// Starts to bring the patch into L2. `kQuads` neighbouring threads share the cache lines of
+  /// their quads, and ask for one each.
+  __device__ __forceinline__ void prefetch(const void* data, DType dtype,
+                                           const Placement& place) const {
     const int quad = thread_id() % kQuads;
     if (!has(quad) || (!in_quads && (kAcross ? place.across : place.along) != 1)) return;
     const std::int64_t offset = place.first + quad * (kAcross ? team * place.along : kQuad * team);
-    prefetch_to_l2(static_cast<const std::byte*>(data) + offset * (dtype == DType::kFloat32 ? 4 : 2));
+    prefetch_to_l2(static_cast<const std::byte*>(data) +
+                   offset * (dtype == DType::kFloat32 ? 4 : 2));
   }
 
   /// Replaces each value by `map(value, line)`.
@@ -99,7 +101,8 @@ struct Patch {
   }
 
  private:
-  /// Hides that a step is the same in each turn of a loop: all its multiples would be kept in registers.
+  /// Hides that a step is the same in each turn of a loop: all its multiples would be kept in
+  /// registers.
   static __device__ __forceinline__ std::int64_t afresh(std::int64_t step) {
     if (kInLoop) asm volatile("" : "+l"(step));
     return step;
@@ -132,8 +135,8 @@ struct Patch {
     for (int octet = 0; octet < kLines * kEach; ++octet) {
       const int line = octet / kEach;
       const int first = octet % kEach * 8;
-      octets[line][octet % kEach] = load_elements(from + line * span * place.across + first * step, step,
-                                    line < lines ? length - first : 0);
+      octets[line][octet % kEach] = load_elements(from + line * span * place.across + first * step,
+                                                  step, line < lines ? length - first : 0);
     }
 #pragma unroll
     for (int index = 0; index < kLines * kLength; ++index) {

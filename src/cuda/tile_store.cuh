@@ -1,6 +1,7 @@
 #pragma once
 
-// Writes floats to a row of any float type and layout: one, a quad, or a warp's 32 neighbouring octets.
+// Writes floats to a row of any float type and layout: one, a quad, or a warp's 32 neighbouring
+// octets.
 
 #include "cuda/octet.cuh"
 

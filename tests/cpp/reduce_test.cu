@@ -16,7 +16,8 @@ using DeviceReduce = GpuTest;
 constexpr int kRounds = 4;
 
 std::vector<dim3> block_shapes() {
-  return {1, 2, 31, 32, 33, 96, 100, 256, 288, 545, 1023, 1024, {5, 7}, {32, 32}, {1, 100}, {3, 5, 7}, {8, 4, 20}};
+  return {1,   2,    31,   32,     33,       96,       100,       256,       288,
+          545, 1023, 1024, {5, 7}, {32, 32}, {1, 100}, {3, 5, 7}, {8, 4, 20}};
 }
 
 unsigned size_of(dim3 block) { return block.x * block.y * block.z; }
@@ -131,7 +132,8 @@ struct Tally {
 };
 
 __global__ void __launch_bounds__(1024) find_least(Tally* results) {
-  const auto thread = static_cast<int>(threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z));
+  const auto thread =
+      static_cast<int>(threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z));
   const auto merge = [](Tally a, Tally b) {
     Tally both = a.least < b.least ? a : b;
     both.merges = static_cast<std::int16_t>(a.merges + b.merges + 1);
@@ -167,8 +169,10 @@ TEST_F(DeviceReduce, MakesTheLayerNormOfTheExample) {
   const std::vector<float> gain = normals(kWidth, 0);
   const std::vector<float> bias = normals(kWidth, 0);
   for (const unsigned threads : {1, 100, 256, 1024}) {
-    const DeviceArray<float> arrays[] = {DeviceArray(x), DeviceArray(gain), DeviceArray(bias), DeviceArray(x)};
-    layer_norm<<<kRows, threads>>>(arrays[0].data(), arrays[1].data(), arrays[2].data(), arrays[3].data(), kWidth, 1e-5F);
+    const DeviceArray<float> arrays[] = {DeviceArray(x), DeviceArray(gain), DeviceArray(bias),
+                                         DeviceArray(x)};
+    layer_norm<<<kRows, threads>>>(arrays[0].data(), arrays[1].data(), arrays[2].data(),
+                                   arrays[3].data(), kWidth, 1e-5F);
     const std::vector<float> out = arrays[3].read();
     for (std::size_t at = 0; at < out.size(); ++at) {
       const auto row = std::span(x).subspan(at / kWidth * kWidth, kWidth);

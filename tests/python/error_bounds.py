@@ -77,7 +77,9 @@ def logsumexp(x, axis=-1):
 
 def argmax(x, axis):
     """Over several axes, it counts them in C order."""
-    axes = sorted(np.arange(x.ndim) if axis is None else np.array(axis, int).ravel() % max(x.ndim, 1))
+    axes = sorted(
+        np.arange(x.ndim) if axis is None else np.array(axis, int).ravel() % max(x.ndim, 1)
+    )
     kept = [size for place, size in enumerate(x.shape) if place not in axes]
     moved = np.moveaxis(wide(x), axes, range(len(kept), x.ndim))
     return moved.reshape([*kept, int(np.prod(moved.shape[len(kept) :]))]).argmax(-1)

@@ -11,7 +11,11 @@ from backends import FLOAT_TYPES
 
 
 def random_shape(rng):
-    sizes = rng.choice([0, 1, 2, 3, 4, 8, 33, 260, 9000], rng.integers(9), p=np.array([1, 8, 9, 9, 9, 5, 5, 2, 2]) / 50)
+    sizes = rng.choice(
+        [0, 1, 2, 3, 4, 8, 33, 260, 9000],
+        rng.integers(9),
+        p=np.array([1, 8, 9, 9, 9, 5, 5, 2, 2]) / 50,
+    )
     while np.prod(np.maximum(sizes, 1), dtype=float) > 40_000:
         sizes[rng.integers(len(sizes))] = rng.integers(1, 3)
     return tuple(sizes.tolist())
@@ -22,7 +26,9 @@ def random_view(backend, rng, shape, dtype, may_broadcast):
     order = rng.permutation(len(shape)) if rng.random() < 0.5 else np.arange(len(shape))
     sizes, index = [], []
     for axis in order:
-        kind = rng.choice(["plain", "offset", "stepped", "reversed", "one"], p=[0.7, 0.1, 0.06, 0.07, 0.07])
+        kind = rng.choice(
+            ["plain", "offset", "stepped", "reversed", "one"], p=[0.7, 0.1, 0.06, 0.07, 0.07]
+        )
         size = 1 if kind == "one" and may_broadcast else shape[axis]
         sizes.append({"offset": size + 1, "stepped": 2 * size}.get(kind, size))
         backward = slice(None, None, -1 if backend.device == "cpu" else 1)
@@ -93,7 +99,9 @@ def test_softmax_family(backend, seed):
 
 
 @pytest.mark.usefixtures("restore_threads")
-@pytest.mark.parametrize("shape", [(1, 3_000_001), (3, 700_000), (30_000, 70), (500, 3000)], ids=str)
+@pytest.mark.parametrize(
+    "shape", [(1, 3_000_001), (3, 700_000), (30_000, 70), (500, 3000)], ids=str
+)
 def test_no_bit_depends_on_the_threads(shape):
     x = np.random.default_rng(0).normal(size=shape).astype(np.float32)
 

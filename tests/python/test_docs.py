@@ -17,6 +17,7 @@ ROOT = Path(__file__).parents[2]
         "docs/processing.md",
         "docs/beams.md",
         "docs/speculation.md",
+        "docs/softmax.md",
         pytest.param("docs/transformers.md", marks=pytest.mark.model),
     ],
 )

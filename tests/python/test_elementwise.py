@@ -84,5 +84,7 @@ def test_a_value_does_not_depend_on_its_neighbours(backend, dtype):
     x = np.random.default_rng(1).uniform(-0.99, 0.99, 5000).astype(dtype)
     among_large = x.copy()
     among_large[::7] = 5
-    alone, mixed = (backend.host(lk.tanh(backend.array(v), dtype="float32")) for v in (x, among_large))
+    alone, mixed = (
+        backend.host(lk.tanh(backend.array(v), dtype="float32")) for v in (x, among_large)
+    )
     np.testing.assert_array_equal(alone[x == among_large], mixed[x == among_large])

@@ -123,7 +123,8 @@ __device__ __forceinline__ T redux(T value, Op op) {
     }
     return static_cast<T>(total);
   } else {
-    const auto high = static_cast<std::conditional_t<std::is_signed_v<T>, int, unsigned>>(value >> 32);
+    const auto high =
+        static_cast<std::conditional_t<std::is_signed_v<T>, int, unsigned>>(value >> 32);
     const auto best_high = redux(high, op);
     const std::uint32_t low = high == best_high ? static_cast<std::uint32_t>(value) : 0;
     return static_cast<T>(static_cast<std::uint64_t>(best_high) << 32 | redux(low, op));
@@ -153,7 +154,8 @@ __device__ __forceinline__ void butterfly(T (&values)[kCount], int distance, Op 
 }
 
 template <class T, int kCount, class Op>
-__device__ __forceinline__ void reduce_warp(T (&values)[kCount], Op op, Place /*place*/, std::true_type /*whole*/) {
+__device__ __forceinline__ void reduce_warp(T (&values)[kCount], Op op, Place /*place*/,
+                                            std::true_type /*whole*/) {
   if constexpr (kHasRedux<T, Op>) {
 #pragma unroll
     for (T& value : values) value = redux(value, op);
@@ -165,14 +167,14 @@ __device__ __forceinline__ void reduce_warp(T (&values)[kCount], Op op, Place /*
 
 /// For a block whose last warp is short. No lane reads one that is missing.
 template <class T, int kCount, class Op>
-__device__ __forceinline__ void reduce_warp(T (&values)[kCount], Op op, Place place, std::false_type /*whole*/) {
+__device__ __forceinline__ void reduce_warp(T (&values)[kCount], Op op, Place place,
+                                            std::false_type /*whole*/) {
   const unsigned lane = place.lane();
   const unsigned lanes = min(place.threads - place.warp() * kWarpSize, unsigned{kWarpSize});
   const unsigned mask = kFullWarp >> (kWarpSize - lanes);
   const auto from = [&](const T& value, unsigned source) {
-    return by_words(value, [&](unsigned word) {
-      return __shfl_sync(mask, word, static_cast<int>(source));
-    });
+    return by_words(
+        value, [&](unsigned word) { return __shfl_sync(mask, word, static_cast<int>(source)); });
   };
 #pragma unroll
   for (T& value : values) {
@@ -255,9 +257,11 @@ __device__ __forceinline__ void reduce_block(T (&values)[kCount], Op op, Place p
     __syncthreads();
     return;
   }
-  if (place.lane() == 0) for_items<kCount>([&](int item) { partials[item][place.warp()] = values[item]; });
+  if (place.lane() == 0)
+    for_items<kCount>([&](int item) { partials[item][place.warp()] = values[item]; });
   // The second barrier lets the next call overwrite the partials; its own first, the results.
-  if constexpr (kHasRedux<T, Op> && Whole::value && (kSumsInGroups<kThreads, Op> || std::is_same_v<Op, Max>)) {
+  if constexpr (kHasRedux<T, Op> && Whole::value &&
+                (kSumsInGroups<kThreads, Op> || std::is_same_v<Op, Max>)) {
     __syncthreads();
     for_items<kCount>([&](int item) {
       values[item] = partials[item][is_spare ? 0 : place.lane()];
@@ -267,12 +271,14 @@ __device__ __forceinline__ void reduce_block(T (&values)[kCount], Op op, Place p
     if (kToAll || is_first_warp) reduce_warp(values, op, place, whole);
   } else {
     if constexpr (kSumsInGroups<kThreads, Op>) {
-      if (is_first_warp && is_spare) for_items<kCount>([&](int item) { partials[item][place.thread] = T{}; });
+      if (is_first_warp && is_spare)
+        for_items<kCount>([&](int item) { partials[item][place.thread] = T{}; });
     }
     __syncthreads();
     if (is_first_warp) {
       fold_warps<kThreads>(values, partials, op, place);
-      if (kToAll && place.thread == 0) for_items<kCount>([&](int item) { results[item] = values[item]; });
+      if (kToAll && place.thread == 0)
+        for_items<kCount>([&](int item) { results[item] = values[item]; });
     }
     __syncthreads();
     if (kToAll) for_items<kCount>([&](int item) { values[item] = results[item]; });
@@ -289,7 +295,8 @@ __device__ __forceinline__ void in_working_type(T (&values)[kCount], Reduce redu
   } else {
     Working<T, Op> wide[kCount];
 #pragma unroll
-    for (int item = 0; item < kCount; ++item) wide[item] = static_cast<Working<T, Op>>(values[item]);
+    for (int item = 0; item < kCount; ++item)
+      wide[item] = static_cast<Working<T, Op>>(values[item]);
     in_working_type<kThreads, Op>(wide, reduce);
 #pragma unroll
     for (int item = 0; item < kCount; ++item) values[item] = static_cast<T>(wide[item]);
@@ -301,19 +308,24 @@ __device__ __forceinline__ void in_working_type(T (&values)[kCount], Reduce redu
 /// Reduces each of `values` over the warp, in place. Every lane gets the results.
 template <int kThreads = kAnyBlock, class T, int kCount, class Op>
 __device__ __forceinline__ void warp_reduce(T (&values)[kCount], Op op) {
-  detail::in_working_type<kThreads, Op>(values, [&](auto& own, auto... block) { detail::reduce_warp(own, op, block...); });
+  detail::in_working_type<kThreads, Op>(
+      values, [&](auto& own, auto... block) { detail::reduce_warp(own, op, block...); });
 }
 
 /// The same over the block. Only the first warp gets the results. It is also a barrier.
 template <int kThreads = kAnyBlock, class T, int kCount, class Op>
 __device__ __forceinline__ void block_reduce(T (&values)[kCount], Op op) {
-  detail::in_working_type<kThreads, Op>(values, [&](auto& own, auto... block) { detail::reduce_block<kThreads, false>(own, op, block...); });
+  detail::in_working_type<kThreads, Op>(values, [&](auto& own, auto... block) {
+    detail::reduce_block<kThreads, false>(own, op, block...);
+  });
 }
 
 /// The same, but every thread gets the results.
 template <int kThreads = kAnyBlock, class T, int kCount, class Op>
 __device__ __forceinline__ void block_all_reduce(T (&values)[kCount], Op op) {
-  detail::in_working_type<kThreads, Op>(values, [&](auto& own, auto... block) { detail::reduce_block<kThreads, true>(own, op, block...); });
+  detail::in_working_type<kThreads, Op>(values, [&](auto& own, auto... block) {
+    detail::reduce_block<kThreads, true>(own, op, block...);
+  });
 }
 
 // The three for one value.

@@ -9,9 +9,9 @@
 namespace logitkit {
 namespace {
 
-constexpr std::initializer_list<DType> kHostNumberTypes = {
-    DType::kFloat32, DType::kFloat16, DType::kBFloat16,
-    DType::kFloat64, DType::kInt32,   DType::kInt64};
+constexpr std::initializer_list<DType> kHostNumberTypes = {DType::kFloat32,  DType::kFloat16,
+                                                           DType::kBFloat16, DType::kFloat64,
+                                                           DType::kInt32,    DType::kInt64};
 
 Operand operand_of(const View& view) { return {const_cast<void*>(view.data), view.dtype}; }
 
@@ -36,8 +36,8 @@ void settle_lines(Sweep& sweep, const Axes& between) {
   sweep.outer = between;
   sweep.lines = sweep.outer.take(0);
   const bool are_closer = coarseness(sweep.lines) < coarseness(sweep.run);
-  sweep.across = sweep.run.size > 0 &&
-                 (sweep.run.size <= kFew || (sweep.lines.size >= kFew && are_closer));
+  sweep.across =
+      sweep.run.size > 0 && (sweep.run.size <= kFew || (sweep.lines.size >= kFew && are_closer));
 }
 
 }  // namespace
@@ -124,9 +124,10 @@ void SweepBuilder::read_lines(Placed& placed, std::string_view name,
   if (!values.array) return;
   const View& view = *values.array;
   check_.small_array(name, view, view.device.is_cuda() ? kFloatTypes : kHostNumberTypes);
-  check_.value(view.rank() == 0 || std::ranges::equal(view.shape, line_shape(view.rank() == x_.rank())), name,
-               " must be a scalar or one value a row, of shape ", line_shape(false), " or ",
-               line_shape(true), ", got ", view.shape);
+  check_.value(
+      view.rank() == 0 || std::ranges::equal(view.shape, line_shape(view.rank() == x_.rank())),
+      name, " must be a scalar or one value a row, of shape ", line_shape(false), " or ",
+      line_shape(true), ", got ", view.shape);
   const bool is_float = std::ranges::find(kFloatTypes, view.dtype) != kFloatTypes.end();
   if (view.device == context_.device() && is_float) {
     placed.view = view;

@@ -13,7 +13,8 @@ void reduce(std::string_view op, Reduction reduction, const Context& context, co
   SweepBuilder builder(op, context, "x", x);
   builder.lines_along(options.axes);
   builder.write_lines("out", out, counts_places ? kPlaceTypes : kFloatTypes, options.keep_dims);
-  const auto sweep = builder.reduction(counts_places || reduction == Reduction::kMax, counts_places);
+  const auto sweep =
+      builder.reduction(counts_places || reduction == Reduction::kMax, counts_places);
   if (sweep) run_reduction(context, reduction, *sweep);
 }
 

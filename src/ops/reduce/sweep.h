@@ -51,7 +51,8 @@ enum class Reduction : std::uint8_t {
 };
 
 /// Whether a value at an index takes `argmax` from another.
-LOGITKIT_RULE bool outranks(float value, std::int64_t index, float other, std::int64_t other_index) {
+LOGITKIT_RULE bool outranks(float value, std::int64_t index, float other,
+                            std::int64_t other_index) {
   const bool is_nan = value != value;        // NOLINT(misc-redundant-expression)
   const bool other_is_nan = other != other;  // NOLINT(misc-redundant-expression)
   const bool ties = value == other || (is_nan && other_is_nan);

@@ -10,7 +10,7 @@ namespace logitkit {
 /// How `y` comes from an element and its line's `shift` and `total`.
 enum class Map : std::uint8_t {
   kExp,           ///< exp(x)
-  kTanh,  ///< tanh(x)
+  kTanh,          ///< tanh(x)
   kSoftcap,       ///< total * tanh(x / total)
   kNormalize,     ///< x / total
   kLogNormalize,  ///< x + shift - total

@@ -14,10 +14,10 @@ namespace logitkit::cpu::HWY_NAMESPACE {
 
 static_assert(kLanes <= kMostLanes);
 
-// A `Fold` has `kEmpty`, `combine(a, b)`, and `term(x, given, places)`, which makes a vector's terms
-// from its elements, a value given for each line (through `prepare`), and their places in the panel's lines. If it
-// `kKeeps` them, they also go to the panel's `y`, as f32. Terms are combined in trees of its `kFan`,
-// and trees in short chains, so that a sum is near pairwise.
+// A `Fold` has `kEmpty`, `combine(a, b)`, and `term(x, given, places)`, which makes a vector's
+// terms from its elements, a value given for each line (through `prepare`), and their places in the
+// panel's lines. If it `kKeeps` them, they also go to the panel's `y`, as f32. Terms are combined
+// in trees of its `kFan`, and trees in short chains, so that a sum is near pairwise.
 inline constexpr int kChain = 8;
 
 template <class Fold, int kCount = Fold::kFan, class Term>
@@ -35,8 +35,8 @@ HWY_INLINE float* terms_of(const Panel& panel, int row) {
   return Fold::kKeeps ? static_cast<float*>(panel.y) + row * panel.y_step : nullptr;
 }
 
-/// `fold_row` for the maximum of two vectors or more of 16-bit floats, which need not be widened. As
-/// integers, their greatest signed, greatest unsigned and least unsigned hold it, and any NaN.
+/// `fold_row` for the maximum of two vectors or more of 16-bit floats, which need not be widened.
+/// As integers, their greatest signed, greatest unsigned and least unsigned hold it, and any NaN.
 template <class Fold, class T>
 HWY_INLINE Floats max_of_halves(const T* row, int width, std::int64_t ahead) {
   const hn::Repartition<std::uint16_t, FloatTag> halves;
@@ -53,17 +53,21 @@ HWY_INLINE Floats max_of_halves(const T* row, int width, std::int64_t ahead) {
     const auto b = bits_at(lesser(at + 2 * kLanes, width - 2 * kLanes));
     most = hn::Max(most, hn::Max(a, b));
     least = hn::Min(least, hn::Min(a, b));
-    most_signed = hn::Max(most_signed, hn::Max(hn::BitCast(signed_halves, a), hn::BitCast(signed_halves, b)));
+    most_signed =
+        hn::Max(most_signed, hn::Max(hn::BitCast(signed_halves, a), hn::BitCast(signed_halves, b)));
   }
   const auto greater_half = [&](auto bits) LOGITKIT_INLINE_LAMBDA {
-    return Fold::combine(widen_lanes<T>(hn::LowerHalf(kHalves, bits)), widen_lanes<T>(hn::UpperHalf(kHalves, bits)));
+    return Fold::combine(widen_lanes<T>(hn::LowerHalf(kHalves, bits)),
+                         widen_lanes<T>(hn::UpperHalf(kHalves, bits)));
   };
-  return Fold::combine(Fold::combine(greater_half(most), greater_half(least)), greater_half(hn::BitCast(halves, most_signed)));
+  return Fold::combine(Fold::combine(greater_half(most), greater_half(least)),
+                       greater_half(hn::BitCast(halves, most_signed)));
 }
 
 /// Leaves the lanes to be combined. It asks the cache for the elements `ahead` of those it reads.
 template <class Fold, class T>
-HWY_INLINE Floats fold_row(const T* row, float* terms, int width, Floats given, std::int64_t ahead) {
+HWY_INLINE Floats fold_row(const T* row, float* terms, int width, Floats given,
+                           std::int64_t ahead) {
   if constexpr (Fold::kIsMax && sizeof(T) == 2) {
     if (width >= 16 * kLanes) return max_of_halves<Fold>(row, width, ahead);
   }
@@ -96,7 +100,8 @@ HWY_INLINE Floats fold_row(const T* row, float* terms, int width, Floats given, 
   if (at < width) {
     const Floats last = term_of(load_first(row + at, width - at), at);
     if (Fold::kKeeps) store_first(last, terms + at, width - at);
-    rest = Fold::combine(rest, hn::IfThenElse(hn::FirstN(kFloats, width - at), last, splat(Fold::kEmpty)));
+    rest = Fold::combine(
+        rest, hn::IfThenElse(hn::FirstN(kFloats, width - at), last, splat(Fold::kEmpty)));
   }
   return width < kTree ? rest : Fold::combine(all, rest);
 }
@@ -110,7 +115,8 @@ HWY_INLINE Floats fold_lanes(Floats (&vectors)[kLanes], int count) {
     for (int pair = 0; 2 * pair < count; ++pair) {
       const Floats low = vectors[2 * pair];
       const Floats high = vectors[lesser(2 * pair + 1, count - 1)];
-      vectors[pair] = Fold::combine(hn::ConcatEven(kFloats, high, low), hn::ConcatOdd(kFloats, high, low));
+      vectors[pair] =
+          Fold::combine(hn::ConcatEven(kFloats, high, low), hn::ConcatOdd(kFloats, high, low));
     }
     count = (count + 1) / 2;
   }
@@ -124,9 +130,11 @@ HWY_INLINE void fold_rows(Panel panel, const float* given, std::int64_t ahead, f
     const int count = lesser(kLanes, panel.rows - first);
     Floats vectors[kLanes];
     for (int line = 0; line < count; ++line, row += panel.x_step) {
-      vectors[line] = fold_row<Fold>(row, terms_of<Fold>(panel, first + line), panel.width, Fold::prepare(splat(given[first + line])), ahead);
+      vectors[line] = fold_row<Fold>(row, terms_of<Fold>(panel, first + line), panel.width,
+                                     Fold::prepare(splat(given[first + line])), ahead);
     }
-    store(count == kLanes ? fold_lanes<Fold>(vectors, kLanes) : fold_lanes<Fold>(vectors, count), to + first);
+    store(count == kLanes ? fold_lanes<Fold>(vectors, kLanes) : fold_lanes<Fold>(vectors, count),
+          to + first);
   }
 }
 
@@ -186,7 +194,8 @@ template <class Fold, class T, bool kAcross>
 HWY_NOINLINE void fold_lines(const Panel& panel, const float* given, Visit visit, float* to) {
   constexpr std::int64_t kPage = 4096 / sizeof(T);
   if constexpr (kAcross) {
-    const std::int64_t near = panel.x_step == panel.width ? greater(kPage, kRows * panel.x_step) : kRows * panel.x_step;
+    const std::int64_t near =
+        panel.x_step == panel.width ? greater(kPage, kRows * panel.x_step) : kRows * panel.x_step;
     fold_columns<Fold, T>(panel, given, visit == Visit::kFirst ? near : panel.to_next, to);
   } else {
     fold_rows<Fold, T>(panel, given, visit == Visit::kFirst ? kPage : panel.to_next, to);

@@ -159,7 +159,8 @@ ReduceKernels keeping_terms(DType dtype, bool across) {
 void count_places(const States& states, int lines, std::int64_t first, std::int64_t step) {
   const float* const places = states.sum;
   std::int64_t* const index = states.index;
-  for (int line = 0; line < lines; ++line) index[line] = first + static_cast<int>(places[line]) * step;
+  for (int line = 0; line < lines; ++line)
+    index[line] = first + static_cast<int>(places[line]) * step;
 }
 
 template <class T>
@@ -185,7 +186,8 @@ void write(const float* values, int count, void* to, DType dtype, std::int64_t s
 }
 
 SweepKernels own_kernels() {
-  return {kLanes, reduce_kernels, keeping_terms, map_kernel_to<ExpRule<true>, float>, count_places, write};
+  return {kLanes,       reduce_kernels, keeping_terms, map_kernel_to<ExpRule<true>, float>,
+          count_places, write};
 }
 
 }  // namespace

@@ -13,8 +13,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace logitkit::cpu::HWY_NAMESPACE {
 
-/// Makes a `Rule` of a function of one vector. A rule is built from the first of the panel's totals,
-/// and `apply(values, by_line)` changes some vectors; `by_line(i)` gives the i-th's shift and total.
+/// Makes a `Rule` of a function of one vector. A rule is built from the first of the panel's
+/// totals, and `apply(values, by_line)` changes some vectors; `by_line(i)` gives the i-th's shift
+/// and total.
 template <Floats (*kFunction)(Floats x, Floats shift, Floats total)>
 struct EachVector {
   explicit EachVector(float /*total*/) {}
@@ -42,7 +43,9 @@ struct ExpRule {
     exp(values);
   }
 
-  static HWY_INLINE Floats shifted(Floats x, Floats shift, Floats /*total*/) { return hn::Add(x, shift); }
+  static HWY_INLINE Floats shifted(Floats x, Floats shift, Floats /*total*/) {
+    return hn::Add(x, shift);
+  }
 };
 
 template <class Rule, class In, class Out, bool kAcross>
@@ -64,7 +67,8 @@ HWY_INLINE void map_row(const Rule& rule, const In* from, Out* to, int width, co
     at += count;
   };
   // A store across two cache lines costs as much as two.
-  const auto to_boundary = static_cast<int>(-reinterpret_cast<std::uintptr_t>(to) % sizeof(Floats) / sizeof(Out));
+  const auto to_boundary =
+      static_cast<int>(-reinterpret_cast<std::uintptr_t>(to) % sizeof(Floats) / sizeof(Out));
   while (width >= 16 * kLanes && at < to_boundary) map_some(lesser(kLanes, to_boundary - at));
   for (; at + kEach * kLanes <= width; at += kEach * kLanes) {
     Floats values[kEach];
@@ -75,7 +79,8 @@ HWY_INLINE void map_row(const Rule& rule, const In* from, Out* to, int width, co
     }
     rule.apply(values, by_line);
     HWY_UNROLL(4)
-    for (int item = 0; item < kEach; item += 2) store(values[item], values[item + 1], to + at + item * kLanes);
+    for (int item = 0; item < kEach; item += 2)
+      store(values[item], values[item + 1], to + at + item * kLanes);
   }
   while (at < width) map_some(lesser(kLanes, width - at));
 }

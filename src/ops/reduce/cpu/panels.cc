@@ -32,7 +32,11 @@ Panels::Panels(const Sweep& sweep, bool read_twice) : sweep(sweep), kernels(swee
   // Rows that are read twice, or copied, stay in L1. Other panels stream better if they are large.
   constexpr std::int64_t kMostVectors = 512;
   constexpr std::int64_t kMostRows = 64;
-  const std::int64_t area = !sweep.across && (read_twice || !is_contiguous(sweep, &Offsets::x) || (sweep.y.data != nullptr && !is_contiguous(sweep, &Offsets::y))) ? 4096 : 65536;
+  const std::int64_t area =
+      !sweep.across && (read_twice || !is_contiguous(sweep, &Offsets::x) ||
+                        (sweep.y.data != nullptr && !is_contiguous(sweep, &Offsets::y)))
+          ? 4096
+          : 65536;
   const std::int64_t longest = sweep.across ? kMostRows : kMostVectors * kernels.lanes;
   most_length = static_cast<int>(std::clamp<std::int64_t>(sweep.run.size, 1, longest));
   const std::uint64_t fit = std::clamp<std::int64_t>(area / most_length, 1, 2048);
@@ -70,10 +74,13 @@ std::int64_t Panels::task_size(std::int64_t chunks_each) const {
 Stage::Stage(const Panels& panels, bool needs_floats) : panels_(panels) {
   const Sweep& sweep = panels.sweep;
   const bool copies_x = !is_contiguous(sweep, &Offsets::x);
-  const bool copies_y = needs_floats ? !writes_floats_in_place(sweep) : sweep.y.data != nullptr && !is_contiguous(sweep, &Offsets::y);
+  const bool copies_y = needs_floats
+                            ? !writes_floats_in_place(sweep)
+                            : sweep.y.data != nullptr && !is_contiguous(sweep, &Offsets::y);
   const std::size_t lines = panels.padded_lines();
   const std::size_t area = panels.area();
-  memory_ = std::make_unique_for_overwrite<float[]>(2 * lines + (copies_x ? area : 0) + (copies_y ? area : 0));
+  memory_ = std::make_unique_for_overwrite<float[]>(2 * lines + (copies_x ? area : 0) +
+                                                    (copies_y ? area : 0));
   shifts = memory_.get();
   totals = shifts + lines;
   std::fill_n(shifts, lines, sweep.shift.constant);
@@ -87,7 +94,8 @@ DType Stage::written_type(const Sweep& sweep) {
 }
 
 bool Stage::writes_floats_in_place(const Sweep& sweep) {
-  return sweep.y.data != nullptr && sweep.y.dtype == DType::kFloat32 && is_contiguous(sweep, &Offsets::y);
+  return sweep.y.data != nullptr && sweep.y.dtype == DType::kFloat32 &&
+         is_contiguous(sweep, &Offsets::y);
 }
 
 void Stage::read_lines(const Operand& operand, std::int64_t Offsets::* member, const Unit& unit,

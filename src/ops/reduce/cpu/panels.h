@@ -1,7 +1,7 @@
 #pragma once
 
-// Cuts a sweep into panels. A *unit* is some neighbouring lines, and each of its *chunks*, a stretch
-// of their runs, is a panel. The cuts within a line depend on its length alone.
+// Cuts a sweep into panels. A *unit* is some neighbouring lines, and each of its *chunks*, a
+// stretch of their runs, is a panel. The cuts within a line depend on its length alone.
 
 #include <cstddef>
 #include <cstdint>
@@ -33,7 +33,9 @@ class Panels {
 
   [[nodiscard]] std::int64_t area() const { return std::int64_t{most_lines} * most_length; }
   /// Room for a value for each line of a unit.
-  [[nodiscard]] std::size_t padded_lines() const { return round_up(most_lines + kMostLanes, kMostLanes); }
+  [[nodiscard]] std::size_t padded_lines() const {
+    return round_up(most_lines + kMostLanes, kMostLanes);
+  }
   /// How many things of so many chunks each make a task that is worth handing to a thread.
   [[nodiscard]] std::int64_t task_size(std::int64_t chunks_each) const;
 
@@ -73,7 +75,8 @@ class Stage {
   float* totals;
 
  private:
-  void read_lines(const Operand& operand, std::int64_t Offsets::* member, const Unit& unit, float* to) const;
+  void read_lines(const Operand& operand, std::int64_t Offsets::* member, const Unit& unit,
+                  float* to) const;
 
   const Panels& panels_;
   std::unique_ptr<float[]> memory_;

@@ -40,7 +40,9 @@ class Reducer {
  public:
   Reducer(const Panels& panels, Reduction reduction, bool keeps_terms)
       : panels_(panels),
-        kernels_(keeps_terms ? panels.kernels.keeping_terms(panels.sweep.x.dtype, panels.sweep.across) : panels.kernels.reduce(reduction, panels.sweep.x.dtype, panels.sweep.across)),
+        kernels_(keeps_terms
+                     ? panels.kernels.keeping_terms(panels.sweep.x.dtype, panels.sweep.across)
+                     : panels.kernels.reduce(reduction, panels.sweep.x.dtype, panels.sweep.across)),
         shifted_exp_(reduction == Reduction::kSumExp
                          ? panels.kernels.shifted_exp(panels.sweep.x.dtype, panels.sweep.across)
                          : nullptr),
@@ -50,17 +52,20 @@ class Reducer {
   [[nodiscard]] const Stage& stage() const { return stage_; }
 
   /// The states last until the next call.
-  States reduce(const Unit& unit, std::int64_t first_chunk, std::int64_t end_chunk, const Terms* terms) {
+  States reduce(const Unit& unit, std::int64_t first_chunk, std::int64_t end_chunk,
+                const Terms* terms) {
     stage_.read_shifts(unit);
-    return pairwise(end_chunk - first_chunk, unit.lines, [&](std::int64_t number, const States& states) {
-      const Chunk chunk = panels_.chunk(unit, first_chunk + number);
-      if (terms == nullptr) {
-        absorb(chunk, states, number > 0 ? stack_[0].max : nullptr);
-        return;
-      }
-      kernels_.absorb(terms->to_fill(first_chunk + number, stage_.open(chunk)), states, nullptr);
-      std::copy_n(states.max, unit.lines, terms->maxima(first_chunk + number));
-    });
+    return pairwise(end_chunk - first_chunk, unit.lines,
+                    [&](std::int64_t number, const States& states) {
+                      const Chunk chunk = panels_.chunk(unit, first_chunk + number);
+                      if (terms == nullptr) {
+                        absorb(chunk, states, number > 0 ? stack_[0].max : nullptr);
+                        return;
+                      }
+                      kernels_.absorb(terms->to_fill(first_chunk + number, stage_.open(chunk)),
+                                      states, nullptr);
+                      std::copy_n(states.max, unit.lines, terms->maxima(first_chunk + number));
+                    });
   }
 
   /// Merges `count` states, which `make(number, states)` gives in turn. Any aligned power of two of
@@ -70,7 +75,8 @@ class Reducer {
     int depth = 0;
     for (std::int64_t number = 0; number < count; ++number) {
       make(number, stack_[depth++]);
-      const int kept = number + 1 == count ? 1 : std::popcount(static_cast<std::uint64_t>(number + 1));
+      const int kept =
+          number + 1 == count ? 1 : std::popcount(static_cast<std::uint64_t>(number + 1));
       for (; depth > kept; --depth) kernels_.merge(stack_[depth - 2], stack_[depth - 1], lines);
     }
     return stack_[0];
@@ -87,7 +93,8 @@ class Reducer {
     }
     kernels_.absorb(panel, states, rivals);
     if (states.index != nullptr) {
-      panels_.kernels.count_places(states, chunk.lines, chunk.origin.index, panels_.sweep.run.step.index);
+      panels_.kernels.count_places(states, chunk.lines, chunk.origin.index,
+                                   panels_.sweep.run.step.index);
     }
   }
 
@@ -100,8 +107,8 @@ class Reducer {
 
 }  // namespace
 
-void reduce_units(const Context& context, const Panels& panels, Reduction reduction, bool keeps_terms,
-                  const std::function<void(const Reduced&)>& finish) {
+void reduce_units(const Context& context, const Panels& panels, Reduction reduction,
+                  bool keeps_terms, const std::function<void(const Reduced&)>& finish) {
   constexpr std::int64_t kTasksPerThread = 4;
   const int threads = threads_for(context, panels.sweep.elements());
   const auto make_reducer = [&] { return Reducer(panels, reduction, keeps_terms); };
@@ -110,21 +117,25 @@ void reduce_units(const Context& context, const Panels& panels, Reduction reduct
     while (keeps_terms && std::ssize(terms) < units) terms.emplace_back(panels);
     return terms;
   };
-  const std::int64_t wanted_slices = threads == 1 ? 1 : divide_up(kTasksPerThread * threads, panels.units);
+  const std::int64_t wanted_slices =
+      threads == 1 ? 1 : divide_up(kTasksPerThread * threads, panels.units);
   const auto slice = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(
       greater(divide_up(panels.chunks, wanted_slices), panels.task_size(1)))));
   const std::int64_t slices = divide_up(panels.chunks, slice);
   if (slices == 1) {
     const std::int64_t each = panels.task_size(panels.chunks);
     const auto make_space = [&] { return std::pair(make_reducer(), make_terms(1)); };
-    share_tasks(context, threads, divide_up(panels.units, each), make_space, [&](auto& space, std::int64_t task) {
-      Reducer& reducer = space.first;
-      const Terms* const terms = keeps_terms ? space.second.data() : nullptr;
-      for (std::int64_t number = task * each; number < lesser(panels.units, (task + 1) * each); ++number) {
-        const Unit unit = panels.unit(number);
-        finish({reducer.stage(), unit, reducer.reduce(unit, 0, panels.chunks, terms), 0, panels.chunks, terms});
-      }
-    });
+    share_tasks(context, threads, divide_up(panels.units, each), make_space,
+                [&](auto& space, std::int64_t task) {
+                  Reducer& reducer = space.first;
+                  const Terms* const terms = keeps_terms ? space.second.data() : nullptr;
+                  for (std::int64_t number = task * each;
+                       number < lesser(panels.units, (task + 1) * each); ++number) {
+                    const Unit unit = panels.unit(number);
+                    finish({reducer.stage(), unit, reducer.reduce(unit, 0, panels.chunks, terms), 0,
+                            panels.chunks, terms});
+                  }
+                });
     return;
   }
 
@@ -136,20 +147,23 @@ void reduce_units(const Context& context, const Panels& panels, Reduction reduct
   for (int thread = 0; thread < threads; ++thread) reducers.push_back(make_reducer());
   for (const bool finishes : {false, true}) {
     Reducer* unused = reducers.data();
-    share_tasks(context, threads, panels.units * slices, [&] { return unused++; }, [&](Reducer* reducer, std::int64_t task) {
-      const Unit unit = panels.unit(task / slices);
-      const std::int64_t first = task % slices * slice;
-      const std::int64_t end = lesser(first + slice, panels.chunks);
-      const Terms* const terms = keeps_terms ? &all_terms[task / slices] : nullptr;
-      if (!finishes) {
-        copy(reducer->reduce(unit, first, end, terms), partials[task], unit.lines);
-        return;
-      }
-      const States states = reducer->pairwise(slices, unit.lines, [&](std::int64_t number, const States& to) {
-        copy(partials[task / slices * slices + number], to, unit.lines);
-      });
-      finish({reducer->stage(), unit, states, first, end, terms});
-    });
+    share_tasks(
+        context, threads, panels.units * slices, [&] { return unused++; },
+        [&](Reducer* reducer, std::int64_t task) {
+          const Unit unit = panels.unit(task / slices);
+          const std::int64_t first = task % slices * slice;
+          const std::int64_t end = lesser(first + slice, panels.chunks);
+          const Terms* const terms = keeps_terms ? &all_terms[task / slices] : nullptr;
+          if (!finishes) {
+            copy(reducer->reduce(unit, first, end, terms), partials[task], unit.lines);
+            return;
+          }
+          const States states =
+              reducer->pairwise(slices, unit.lines, [&](std::int64_t number, const States& to) {
+                copy(partials[task / slices * slices + number], to, unit.lines);
+              });
+          finish({reducer->stage(), unit, states, first, end, terms});
+        });
   }
 }
 

@@ -22,7 +22,7 @@ struct Reduced {
 /// Reduces every unit, and calls `finish` for its chunks, or for each of several slices of them if
 /// there are too few units for the threads. Chunks are merged as one binary tree either way. Only
 /// `logsumexp` can keep its terms.
-void reduce_units(const Context& context, const Panels& panels, Reduction reduction, bool keeps_terms,
-                  const std::function<void(const Reduced&)>& finish);
+void reduce_units(const Context& context, const Panels& panels, Reduction reduction,
+                  bool keeps_terms, const std::function<void(const Reduced&)>& finish);
 
 }  // namespace logitkit::cpu

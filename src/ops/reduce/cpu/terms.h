@@ -16,8 +16,11 @@ class Terms {
 
   explicit Terms(const Panels& panels)
       : lines_(static_cast<std::int64_t>(panels.padded_lines())),
-        area_(Stage::writes_floats_in_place(panels.sweep) ? 0 : round_up<std::int64_t>(panels.area(), kMostLanes)),
-        memory_(std::make_unique_for_overwrite<Block[]>(panels.chunks * (lines_ + area_) / kMostLanes)) {}
+        area_(Stage::writes_floats_in_place(panels.sweep)
+                  ? 0
+                  : round_up<std::int64_t>(panels.area(), kMostLanes)),
+        memory_(std::make_unique_for_overwrite<Block[]>(panels.chunks * (lines_ + area_) /
+                                                        kMostLanes)) {}
 
   [[nodiscard]] float* maxima(std::int64_t chunk) const {
     return reinterpret_cast<float*>(memory_.get()) + chunk * (lines_ + area_);

@@ -18,13 +18,15 @@ __device__ __forceinline__ void finish(State (&states)[kLines], const Walker& wa
     return;
   }
   dispatch_float(sweep.total.dtype, [&]<class T>(std::type_identity<T>) {
-    walker.for_each_line([&](int line, Offsets at) { states[line].template write<T>(sweep.total.data, at.total); });
+    walker.for_each_line(
+        [&](int line, Offsets at) { states[line].template write<T>(sweep.total.data, at.total); });
   });
 }
 
 template <class State, Form kForm, bool kSumsExps>
 __global__ void __launch_bounds__(kSweepThreads, traits_of(kForm).blocks_each)
-    reduce_kernel(const __grid_constant__ Tiling tiling, const __grid_constant__ Partials<State> partials,
+    reduce_kernel(const __grid_constant__ Tiling tiling,
+                  const __grid_constant__ Partials<State> partials,
                   const __grid_constant__ Sweep sweep) {
   constexpr int kLines = WalkerOf<kForm>::kLines;
   const WalkerOf<kForm> walker(sweep, tiling);
@@ -49,7 +51,8 @@ __global__ void __launch_bounds__(kSweepThreads, traits_of(kForm).blocks_each)
 
 template <class State>
 __global__ void __launch_bounds__(kSweepThreads)
-    merge_kernel(const __grid_constant__ Tiling tiling, const __grid_constant__ Partials<State> partials,
+    merge_kernel(const __grid_constant__ Tiling tiling,
+                 const __grid_constant__ Partials<State> partials,
                  const __grid_constant__ Sweep sweep) {
   const Walker<2, false> walker(sweep, tiling);
   wait_for_prior_kernel();
@@ -91,9 +94,10 @@ Temporary room_for_partials(const Context& context, const Sweep& sweep, const Ti
   return {context, sweep.lines.size * sweep.outer.count() * tiling.splits * kStateBytes};
 }
 
-void launch_partial_masses(const Context& context, const Sweep& sweep, Form form, const Tiling& tiling,
-                           void* partials) {
-  launch_pass<MassState>(context, sweep, form, tiling, {static_cast<MassState*>(partials), tiling.splits});
+void launch_partial_masses(const Context& context, const Sweep& sweep, Form form,
+                           const Tiling& tiling, void* partials) {
+  launch_pass<MassState>(context, sweep, form, tiling,
+                         {static_cast<MassState*>(partials), tiling.splits});
 }
 
 }  // namespace logitkit::cuda

@@ -1,6 +1,6 @@
 #pragma once
 
-// The first launch of a reduction whose units are split, for other ops to follow with their own.
+// What the launches of sweeps share.
 
 #include <cstddef>
 
@@ -14,8 +14,8 @@ namespace logitkit::cuda {
 Temporary room_for_partials(const Context& context, const Sweep& sweep, const Tiling& tiling);
 
 /// Leaves a `MassState` for each split of each line.
-void launch_partial_masses(const Context& context, const Sweep& sweep, Form form, const Tiling& tiling,
-                           void* partials);
+void launch_partial_masses(const Context& context, const Sweep& sweep, Form form,
+                           const Tiling& tiling, void* partials);
 
 /// Calls `body.operator()<form>()` for one of the forms of a reduction.
 template <class Body>
@@ -23,7 +23,8 @@ void dispatch_form(Form form, Body body) {
   const auto among = [&]<Form... kForms>() {
     (void)((form == kForms && (body.template operator()<kForms>(), true)) || ...);
   };
-  among.template operator()<Form::kPlainRows, Form::kAnyRows, Form::kPlainColumns, Form::kAnyColumns, Form::kShortColumns>();
+  among.template operator()<Form::kPlainRows, Form::kAnyRows, Form::kPlainColumns,
+                            Form::kAnyColumns, Form::kShortColumns>();
 }
 
 /// For a kernel that calls `wait_for_prior_kernel`.

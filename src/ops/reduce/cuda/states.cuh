@@ -1,8 +1,8 @@
 #pragma once
 
 // What each reduction keeps of a line. A state starts empty, absorbs patches and merges with
-// others; `join` merges those of a team, and `write<T>` gives the result. Sums pass to f64 once a patch, which costs next to nothing
-// and keeps the longest line as exact as the shortest.
+// others; `join` merges those of a team, and `write<T>` gives the result. Sums pass to f64 once a
+// patch, which costs next to nothing and keeps the longest line as exact as the shortest.
 
 #include "cuda/math.cuh"
 #include "ops/reduce/cuda/team.cuh"
@@ -74,7 +74,8 @@ struct ArgmaxState {
     float top = tile.values[line][0] + 0.0F;
     int place = 0;
 #pragma unroll
-    for (int at = 1; at < Tile::kLength; ++at) place = rises(top, tile.values[line][at] + 0.0F) ? at : place;
+    for (int at = 1; at < Tile::kLength; ++at)
+      place = rises(top, tile.values[line][at] + 0.0F) ? at : place;
     const std::int64_t own = tile.first.index + tile.distance_of(place) * sweep.run.step.index;
     if (tile.follows) {
       index = rises(max, top) ? own : index;
@@ -134,7 +135,8 @@ struct MassState {
     const float shift = shift_below(top);
     float weights[Tile::kLength];
 #pragma unroll
-    for (int at = 0; at < Tile::kLength; ++at) weights[at] = quick_exp(tile.values[line][at] - shift);
+    for (int at = 0; at < Tile::kLength; ++at)
+      weights[at] = quick_exp(tile.values[line][at] - shift);
     sum += fold(weights, Sum{});
   }
 
@@ -163,7 +165,8 @@ struct MassState {
 
   template <class T>
   __device__ __forceinline__ void write(void* to, std::int64_t offset) const {
-    static_cast<T*>(to)[offset] = narrow<T>(is_finite(top) ? top + logf(static_cast<float>(sum)) : top);
+    static_cast<T*>(to)[offset] =
+        narrow<T>(is_finite(top) ? top + logf(static_cast<float>(sum)) : top);
   }
 
  private:
@@ -192,9 +195,8 @@ struct Partials {
   __device__ __forceinline__ void merge_into(State (&own)[kLines], const Walker& walker) const {
 #pragma unroll(kLines == 1 ? 4 : 1)
     for (unsigned split = walker.seat().member; split < splits; split += 1U << walker.team().bits) {
-      walker.for_each_line_number([&](int line, unsigned number) {
-        own[line].merge(states[number * splits + split]);
-      });
+      walker.for_each_line_number(
+          [&](int line, unsigned number) { own[line].merge(states[number * splits + split]); });
     }
   }
 };

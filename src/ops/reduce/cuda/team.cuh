@@ -33,7 +33,8 @@ struct Team {
     const int warps = 1 << (first_bit + bits - kWarpBits);
     auto* const partials = static_cast<T*>(storage<kCount>());
 #pragma unroll
-    for (int item = 0; item < kCount; ++item) partials[item * kSweepThreads + thread_id()] = values[item];
+    for (int item = 0; item < kCount; ++item)
+      partials[item * kSweepThreads + thread_id()] = values[item];
     __syncthreads();
     const T* const first = partials + (warp_id() & -warps) * kWarpSize + lane_id();
 #pragma unroll
@@ -41,7 +42,8 @@ struct Team {
       values[item] = first[item * kSweepThreads];
 #pragma unroll
       for (int warp = 1; warp < kSweepThreads / kWarpSize; ++warp) {
-        if (warp < warps) values[item] = op(values[item], first[item * kSweepThreads + warp * kWarpSize]);
+        if (warp < warps)
+          values[item] = op(values[item], first[item * kSweepThreads + warp * kWarpSize]);
       }
     }
     __syncthreads();

@@ -5,7 +5,10 @@
 #include <cstdlib>  // KNOB
 
 namespace logitkit::cuda {
-int knob(const char* name, int fallback) { const char* v = getenv(name); return v ? atoi(v) : fallback; }  // KNOB
+int knob(const char* name, int fallback) {
+  const char* v = getenv(name);
+  return v ? atoi(v) : fallback;
+}  // KNOB
 namespace {
 
 constexpr std::int64_t kQuad = 4;
@@ -70,16 +73,18 @@ Form reduction_form(const Sweep& sweep) {
 }
 
 Tiling tile_reduction(const Sweep& sweep, Form form, int most_team_bits, int multiprocessors) {
-  const int kNarrowestSpan = knob("SPAN", 3);  // Two sectors of 16-bit elements.
+  const int kNarrowestSpan = knob("SPAN", 3);     // Two sectors of 16-bit elements.
   const std::int64_t kFewTiles = knob("FEW", 3);  // They take less time than a second launch.
   constexpr std::int64_t kMostSplits = 4096;
   const std::int64_t running = std::int64_t{traits_of(form).blocks_each} * multiprocessors;
   for (int span_bits = widest_span(sweep);; --span_bits) {
-    Tiling tiling = tile(sweep, traits_of(form).quads, span_bits, std::min(kSweepThreadBits - span_bits, knob("TEAM", most_team_bits)));
+    Tiling tiling = tile(sweep, traits_of(form).quads, span_bits,
+                         std::min(kSweepThreadBits - span_bits, knob("TEAM", most_team_bits)));
     const std::int64_t threads = tiling.units << (span_bits + tiling.team_bits);
     const std::int64_t wanted = knob("WAVES", 2) * running * kSweepThreads / threads / 2;
     if (tiling.tiles <= kFewTiles || wanted <= 1) return tiling;
-    const auto tiles_each = divide_up<std::int64_t>(tiling.tiles, std::min(wanted, kMostSplits >> span_bits));
+    const auto tiles_each =
+        divide_up<std::int64_t>(tiling.tiles, std::min(wanted, kMostSplits >> span_bits));
     tiling.splits = static_cast<unsigned>(divide_up<std::int64_t>(tiling.tiles, tiles_each));
     // A narrower span has larger teams, and leaves each member less to merge.
     if (span_bits <= kNarrowestSpan || tiling.splits <= 1U << tiling.team_bits) return tiling;
@@ -89,7 +94,8 @@ Tiling tile_reduction(const Sweep& sweep, Form form, int most_team_bits, int mul
 Tiling tile_merge(const Sweep& sweep, unsigned splits) {
   constexpr unsigned kEach = 4;
   Tiling tiling;
-  tiling.team_bits = std::min(bits_for(splits), splits <= kEach << kWarpBits ? kWarpBits : kSweepThreadBits);
+  tiling.team_bits =
+      std::min(bits_for(splits), splits <= kEach << kWarpBits ? kWarpBits : kSweepThreadBits);
   tiling.units_in_lines = sweep.lines.size;
   tiling.units = sweep.lines.size * sweep.outer.count();
   return tiling;

@@ -29,8 +29,11 @@ struct FormTraits {
 };
 
 LOGITKIT_RULE constexpr FormTraits traits_of(Form form) {
-  constexpr FormTraits kTraits[] = {{false, true, 4, 5}, {false, false, 8, 3}, {true, true, 8, 3},
-                                    {true, false, 8, 2}, {true, false, 2, 3}};
+  constexpr FormTraits kTraits[] = {{false, true, 4, 5},
+                                    {false, false, 8, 3},
+                                    {true, true, 8, 3},
+                                    {true, false, 8, 2},
+                                    {true, false, 2, 3}};
   return kTraits[static_cast<int>(form)];
 }
 
@@ -45,7 +48,7 @@ struct Tiling {
   unsigned early_blocks = 0;
   std::int64_t units = 0;
   std::int64_t units_in_lines = 0;  ///< Along `Sweep::lines`.
-  unsigned tiles = 0;           ///< Of a unit.
+  unsigned tiles = 0;               ///< Of a unit.
   unsigned tiles_in_run = 0;
   int last_width = 0;  ///< Of a run's last tile.
 

@@ -20,12 +20,14 @@ struct Seat {
   static __device__ __forceinline__ Seat of_thread(const Tiling& tiling) {
     const int span_bits = kAcross ? tiling.span_bits : 0;
     const int slot_bit = span_bits + tiling.team_bits;
-    Seat seat{.unit = std::int64_t{blockIdx.x} << (kSweepThreadBits - slot_bit) | thread_id() >> slot_bit,
-              .split = 0,
-              .member = thread_id() >> span_bits & ((1 << tiling.team_bits) - 1),
-              .column = thread_id() & ((1 << span_bits) - 1)};
+    Seat seat{
+        .unit = std::int64_t{blockIdx.x} << (kSweepThreadBits - slot_bit) | thread_id() >> slot_bit,
+        .split = 0,
+        .member = thread_id() >> span_bits & ((1 << tiling.team_bits) - 1),
+        .column = thread_id() & ((1 << span_bits) - 1)};
     if (tiling.splits == 1) return seat;
-    if (tiling.units == 1 && !kAcross) return {seat.unit < tiling.splits ? 0 : 1, static_cast<unsigned>(seat.unit), seat.member, 0};
+    if (tiling.units == 1 && !kAcross)
+      return {seat.unit < tiling.splits ? 0 : 1, static_cast<unsigned>(seat.unit), seat.member, 0};
     const auto slot = static_cast<unsigned>(seat.unit);  // Where there are splits, it fits.
     const auto units = static_cast<unsigned>(tiling.units);
     seat.split = kAcross ? slot / units : slot % tiling.splits;
@@ -48,7 +50,8 @@ class Walker {
  public:
   static constexpr int kLines = Patch<kQuads, kAcross, false>::kLines;
 
-  __device__ __forceinline__ Walker(const Sweep& sweep, const Tiling& tiling, const Seat& seat, int team_bits)
+  __device__ __forceinline__ Walker(const Sweep& sweep, const Tiling& tiling, const Seat& seat,
+                                    int team_bits)
       : sweep_(sweep), tiling_(tiling), seat_(seat), team_bits_(team_bits) {
     std::int64_t line = seat.unit;
     std::int64_t outer = 0;
@@ -130,12 +133,14 @@ class Walker {
 
   template <class AnyTile>
   __device__ __forceinline__ void store(AnyTile& tile) const {
-    tile.store(sweep_.y.data, sweep_.y.dtype, {tile.first.y, sweep_.run.step.y, sweep_.lines.step.y});
+    tile.store(sweep_.y.data, sweep_.y.dtype,
+               {tile.first.y, sweep_.run.step.y, sweep_.lines.step.y});
   }
 
   /// A tile past the end of the run is empty. Only a loop over the tiles goes beyond the first run.
   template <bool kInLoop = false>
-  [[nodiscard]] __device__ __forceinline__ Tile<kQuads, kAcross, kInLoop> locate(unsigned number) const {
+  [[nodiscard]] __device__ __forceinline__ Tile<kQuads, kAcross, kInLoop> locate(
+      unsigned number) const {
     Offsets origin = origin_;
     if (kInLoop && !kPlain && __builtin_expect(sweep_.segments.rank > 0, 0)) {
       origin = sweep_.segments.at(number / tiling_.tiles_in_run, origin);
@@ -145,13 +150,16 @@ class Walker {
     tile.team = 1 << team_bits_;
     tile.span = 1 << tiling_.span_bits;
     const int width = tile.kLength * tile.team;
-    const int left = number + 1 < tiling_.tiles_in_run ? width : number < tiling_.tiles_in_run ? tiling_.last_width : 0;
+    const int left = number + 1 < tiling_.tiles_in_run ? width
+                     : number < tiling_.tiles_in_run   ? tiling_.last_width
+                                                       : 0;
     const bool run_in_quads = !kAcross && (kPlain || (tiling_.aligned && left % kQuad == 0));
     tile.follows = kPlain && number != seat_.split;
     tile.lines = lines_;
     tile.length = lines_ > 0 ? own_count(left, seat_.member, team_bits_, run_in_quads) : 0;
     tile.in_quads = kAcross ? in_quads_ : run_in_quads;
-    tile.first = origin.plus(std::int64_t{number} * width + (run_in_quads ? kQuad : 1) * seat_.member, sweep_.run.step);
+    tile.first = origin.plus(
+        std::int64_t{number} * width + (run_in_quads ? kQuad : 1) * seat_.member, sweep_.run.step);
     return tile;
   }
 
@@ -170,7 +178,7 @@ class Walker {
   const Tiling& tiling_;
   Seat seat_;
   int team_bits_;
-  Offsets origin_;  // Of the thread's first line.
+  Offsets origin_;        // Of the thread's first line.
   unsigned line_number_;  // Its place among all lines. It fits where units are split.
   int lines_ = 1;
   bool in_quads_ = false;

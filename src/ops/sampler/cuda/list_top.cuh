@@ -38,8 +38,7 @@ __device__ __forceinline__ float greatest_from(int first) {
 /// With a pile to a warp.
 __device__ __forceinline__ Key floor_from_few_piles(int k) {
   __shared__ std::uint32_t tops[kDrawWarps];
-  const std::uint32_t own =
-      warp_max(ordinal_of(greatest_from(lane_id() * kDrawWarps + warp_id())));
+  const std::uint32_t own = warp_max(ordinal_of(greatest_from(lane_id() * kDrawWarps + warp_id())));
   if (lane_id() == 0) tops[warp_id()] = own;
   __syncthreads();
   const std::uint32_t top = tops[lane_id() % kDrawWarps];
@@ -69,8 +68,7 @@ __device__ __forceinline__ Key floor_from_piles(int k) {
   }
   reached += __shfl_xor_sync(kFullWarp, reached, 1);
   reached += __shfl_xor_sync(kFullWarp, reached, 2);
-  return floor_at(
-      block_max(reached >= k ? top : -kInfinity));
+  return floor_at(block_max(reached >= k ? top : -kInfinity));
 }
 
 /// As `find_top_k`, but quicker for a small k. Unless `is_exact`, the floor may keep more.

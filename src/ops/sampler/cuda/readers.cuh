@@ -4,8 +4,8 @@
 // host picks one for the whole call, so that the usual kernel holds none of the general code.
 
 #include "cuda/block.cuh"
-#include "cuda/octet.cuh"
 #include "cuda/math.cuh"
+#include "cuda/octet.cuh"
 #include "math/penalties.h"
 #include "ops/sampler/cuda/shared.cuh"
 

@@ -34,8 +34,7 @@ class RowCandidates {
       row_mass_ = block_sum(weighing.total);
       return block_sum(weighing.before) < limit();
     }
-    const Mass before =
-        block_sum(weigh<Reader, false>(weights_, key, top_k_floor_).before);
+    const Mass before = block_sum(weigh<Reader, false>(weights_, key, top_k_floor_).before);
     // The chunks' sums are rounded as the list's order has it, so they may not decide a close call.
     const bool is_close =
         greater(before, limit()) - lesser(before, limit()) <= mass_margin(row_mass_);

@@ -226,8 +226,7 @@ __device__ __forceinline__ Gathered isolate(const Source& source, Bracket bracke
       int above = 0;
       const int count = source.gather(range, above, KeyCollector(to, capacity));
       if (count <= capacity) {
-        return {range.low, range.high, count,
-                range.reaches_top() ? 0 : block_sum(above)};
+        return {range.low, range.high, count, range.reaches_top() ? 0 : block_sum(above)};
       }
       if constexpr (Source::kIsRow) {
         const float tie = common_value(capacity, [&](int index) { return value_of(to[index]); });

@@ -71,8 +71,7 @@ class Summariser {
     const Key own = collect();
     const Key best = shared().row.filters().greedy
                          ? block_max(own)
-                         : Key{block_max(static_cast<std::uint32_t>(own >> 32))}
-                               << 32;
+                         : Key{block_max(static_cast<std::uint32_t>(own >> 32))} << 32;
     Team::arrive();
     return best;
   }

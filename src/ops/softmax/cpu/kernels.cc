@@ -74,7 +74,8 @@ void prepare(const States& states, int lines, bool takes_log, float* shifts, flo
 
 MapKernel scaled_terms(DType out, bool across) {
   return dispatch_float(out, [&]<class Out>(std::type_identity<Out>) -> MapKernel {
-    return across ? map_panel<EachVector<product>, float, Out, true> : map_panel<EachVector<product>, float, Out, false>;
+    return across ? map_panel<EachVector<product>, float, Out, true>
+                  : map_panel<EachVector<product>, float, Out, false>;
   });
 }
 
@@ -85,7 +86,9 @@ void prepare_scales(const States& states, const float* own_maxima, int lines, fl
   }
 }
 
-SoftmaxKernels own_kernels() { return {map_kernel, kernel_of<EachVector<probability>>, prepare, scaled_terms, prepare_scales}; }
+SoftmaxKernels own_kernels() {
+  return {map_kernel, kernel_of<EachVector<probability>>, prepare, scaled_terms, prepare_scales};
+}
 
 }  // namespace
 }  // namespace logitkit::cpu::HWY_NAMESPACE

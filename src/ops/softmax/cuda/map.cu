@@ -10,7 +10,8 @@ namespace {
 
 template <int kQuads, bool kAcross>
 __global__ void __launch_bounds__(kSweepThreads)
-    map_kernel(const __grid_constant__ Tiling tiling, Map map, const __grid_constant__ Sweep sweep) {
+    map_kernel(const __grid_constant__ Tiling tiling, Map map,
+               const __grid_constant__ Sweep sweep) {
   using OwnWalker = Walker<kQuads, kAcross>;
   const OwnWalker walker(sweep, tiling);
   auto tile = walker.locate(walker.seat().split);

@@ -44,7 +44,8 @@ struct Ahead {
 
 /// With `Blocks` void, a row lies within a warp.
 template <int kQuads, class Blocks>
-__global__ void __launch_bounds__(std::is_void_v<Blocks> ? kSweepThreads : kMostWarps * kWarpSize, std::is_void_v<Blocks> ? 4 : 1)
+__global__ void __launch_bounds__(std::is_void_v<Blocks> ? kSweepThreads : kMostWarps * kWarpSize,
+                                  std::is_void_v<Blocks> ? 4 : 1)
     resident_kernel(const __grid_constant__ Tiling tiling, bool takes_log, Ahead ahead,
                     const __grid_constant__ Sweep sweep) {
   constexpr bool kShared = !std::is_void_v<Blocks>;
@@ -104,7 +105,8 @@ Hardware hardware_of(Device device) {
   static PerDevice<Hardware> known;
   return known.get(device, [&] {
     int cache_bytes = 0;
-    check(cudaDeviceGetAttribute(&cache_bytes, cudaDevAttrL2CacheSize, device.index), "sizing the cache");
+    check(cudaDeviceGetAttribute(&cache_bytes, cudaDevAttrL2CacheSize, device.index),
+          "sizing the cache");
     constexpr auto kKernel = resident_kernel<kDeepQuads, Cluster>;
     if (load(kKernel).ptxVersion < 90) return Hardware{false, 1, cache_bytes};
     check(cudaFuncSetAttribute(kKernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1),
@@ -137,21 +139,30 @@ bool launch_resident_softmax(const Context& context, bool takes_log, const Sweep
   const bool is_short = sweep.run.size <= kShallowQuads * kQuad * kWarpSize;
   Tiling tiling = tile(sweep, is_short ? kShallowQuads : kDeepQuads, 0, kWarpBits);
   tiling.aligned &= sweep.run.size % kQuad == 0;  // Or else a lone row would be unlike one of many.
-  if (tiling.tiles > static_cast<unsigned>(lesser(kMostTiles, kMostWarps * hardware.largest_cluster))) return false;
+  if (tiling.tiles >
+      static_cast<unsigned>(lesser(kMostTiles, kMostWarps * hardware.largest_cluster)))
+    return false;
 
-  LaunchShape shape{.blocks = tiling.blocks(), .threads = kSweepThreads, .starts_early = hardware.starts_early};
+  LaunchShape shape{
+      .blocks = tiling.blocks(), .threads = kSweepThreads, .starts_early = hardware.starts_early};
   auto kernel = is_short ? resident_kernel<kShallowQuads, void> : resident_kernel<kDeepQuads, void>;
   if (tiling.tiles > 1) {
-    const int cluster = cluster_size(tiling, hardware.largest_cluster, multiprocessors(context.device()));
+    const int cluster =
+        cluster_size(tiling, hardware.largest_cluster, multiprocessors(context.device()));
     shape.blocks = static_cast<unsigned>(tiling.units * cluster);
     shape.threads = divide_up(static_cast<int>(tiling.tiles), cluster) * kWarpSize;
     tiling.early_blocks = tiling.early_blocks * kSweepThreads / shape.threads;
     shape.cluster = cluster > 1 ? cluster : 0;
-    kernel = cluster > 1 ? resident_kernel<kDeepQuads, Cluster> : resident_kernel<kDeepQuads, LoneBlock>;
+    kernel =
+        cluster > 1 ? resident_kernel<kDeepQuads, Cluster> : resident_kernel<kDeepQuads, LoneBlock>;
   }
-  const std::int64_t rows_ahead = hardware.cache_bytes / 8 / (sweep.run.size * size_of(sweep.x.dtype));
+  const std::int64_t rows_ahead =
+      hardware.cache_bytes / 8 / (sweep.run.size * size_of(sweep.x.dtype));
   // Rows much shorter than a cache line would ask for each many times.
-  const Ahead ahead{sweep.outer.rank == 0 && rows_ahead > 0 && sweep.run.size >= 32 ? tiling.units - rows_ahead : 0, rows_ahead * sweep.lines.step.x};
+  const Ahead ahead{sweep.outer.rank == 0 && rows_ahead > 0 && sweep.run.size >= 32
+                        ? tiling.units - rows_ahead
+                        : 0,
+                    rows_ahead * sweep.lines.step.x};
   launch(kernel, shape, context, tiling, takes_log, ahead, sweep);
   return true;
 }

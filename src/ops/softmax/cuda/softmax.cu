@@ -51,7 +51,8 @@ void softmax(const Context& context, bool takes_log, const Sweep& sweep) {
   if (launch_resident_softmax(context, takes_log, sweep)) return;
   const Form form = reduction_form(sweep);
   // Every team merges all its unit's partials, so large teams repeat the least.
-  const Tiling tiling = tile_reduction(sweep, form, kSweepThreadBits, multiprocessors(context.device()));
+  const Tiling tiling =
+      tile_reduction(sweep, form, kSweepThreadBits, multiprocessors(context.device()));
   const auto launch_streaming = [&](Partials<MassState> partials) {
     dispatch_form(form, [&]<Form kForm>() {
       launch_sweep<streaming_kernel<kForm>>(context, sweep, tiling, partials, takes_log);
