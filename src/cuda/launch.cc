@@ -1,6 +1,8 @@
 #include "cuda/launch.h"
 
+#include <algorithm>
 #include <array>
+#include <bit>
 
 #include "core/check.h"
 
@@ -28,6 +30,16 @@ cudaLaunchConfig_t config_for(const LaunchShape& shape, cudaStream_t stream,
           .numAttrs = count};
 }
 
+template <cudaDeviceAttr kAttribute>
+int attribute_of(Device device) {
+  static PerDevice<int> values;
+  return values.get(device, [&] {
+    int value = 0;
+    check(cudaDeviceGetAttribute(&value, kAttribute, device.index), "asking about the GPU");
+    return value;
+  });
+}
+
 }  // namespace
 
 void check(cudaError_t result, std::string_view doing) {
@@ -53,14 +65,20 @@ void launch_untyped(const void* kernel, const LaunchShape& shape, const Context&
   check(cudaLaunchKernelExC(&config, kernel, arguments), "launching a kernel");
 }
 
-int multiprocessors(Device device) {
-  static PerDevice<int> counts;
-  return counts.get(device, [&] {
-    int count = 0;
-    check(cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, device.index),
-          "counting multiprocessors");
-    return count;
-  });
+int multiprocessors(Device device) { return attribute_of<cudaDevAttrMultiProcessorCount>(device); }
+
+int cache_bytes(Device device) { return attribute_of<cudaDevAttrL2CacheSize>(device); }
+
+int allow_large_clusters(const void* kernel, unsigned threads) {
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1),
+        "allowing large clusters");
+  Attributes attributes{};
+  const cudaLaunchConfig_t config =
+      config_for({.blocks = kLargestCluster, .threads = threads}, nullptr, attributes);
+  int size = 0;
+  check(cudaOccupancyMaxPotentialClusterSize(&size, kernel, &config), "sizing clusters");
+  return static_cast<int>(
+      std::bit_floor(static_cast<unsigned>(std::clamp(size, 1, kLargestCluster))));
 }
 
 int active_clusters(const void* kernel, const LaunchShape& shape) {

@@ -68,6 +68,15 @@ void launch_untyped(const void* kernel, const LaunchShape& shape, const Context&
 /// Of the current device.
 int multiprocessors(Device device);
 
+/// Of its L2 cache.
+int cache_bytes(Device device);
+
+inline constexpr int kLargestCluster = 16;
+
+/// Lets a kernel have clusters beyond the portable 8, and returns the largest that blocks of so
+/// many threads can form on the current device.
+int allow_large_clusters(const void* kernel, unsigned threads);
+
 /// How many of the shape's clusters can run at once on the current device.
 int active_clusters(const void* kernel, const LaunchShape& shape);
 
@@ -93,6 +102,17 @@ template <auto kKernel>
 bool can_start_early(Device device) {
   static PerDevice<bool> answers;
   return answers.get(device, [] { return load(kKernel).ptxVersion >= 90; });
+}
+
+/// A power of two; 1 if that code has no clusters.
+template <auto kKernel>
+int largest_cluster(Device device, unsigned threads) {
+  static PerDevice<int> sizes;
+  return sizes.get(device, [&] {
+    return can_start_early<kKernel>(device)
+               ? allow_large_clusters(reinterpret_cast<const void*>(kKernel), threads)
+               : 1;
+  });
 }
 
 }  // namespace logitkit::cuda

@@ -29,17 +29,20 @@ struct Results {
   T sums[3];  ///< Of this round's value, the next one's and the one after.
 };
 
-template <class T>
+template <class T, int kThreads>
 __global__ void __launch_bounds__(1024) reduce_in_a_loop(const T* values, Results<T>* results) {
   const unsigned threads = blockDim.x * blockDim.y * blockDim.z;
   const unsigned thread = threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
   for (int round = 0; round < kRounds; ++round) {
     const auto value = [&](int later) { return values[(round + later) * threads + thread]; };
-    Results<T> own{.warp = {warp_reduce(value(0), Max{}), warp_reduce(value(0), Sum{})},
-                   .first_warp = {block_reduce(value(0), Max{}), block_reduce(value(0), Sum{})},
-                   .all = {block_all_reduce(value(0), Max{}), block_all_reduce(value(0), Sum{})},
-                   .sums = {value(0), value(1), value(2)}};
-    block_all_reduce(own.sums, Sum{});
+    Results<T> own{
+        .warp = {warp_reduce<kThreads>(value(0), Max{}), warp_reduce<kThreads>(value(0), Sum{})},
+        .first_warp = {block_reduce<kThreads>(value(0), Max{}),
+                       block_reduce<kThreads>(value(0), Sum{})},
+        .all = {block_all_reduce<kThreads>(value(0), Max{}),
+                block_all_reduce<kThreads>(value(0), Sum{})},
+        .sums = {value(0), value(1), value(2)}};
+    block_all_reduce<kThreads>(own.sums, Sum{});
     results[round * threads + thread] = own;
   }
 }
@@ -60,22 +63,22 @@ void expect_pair(const T (&got)[2], std::span<const T> values) {
   ASSERT_EQ(static_cast<Exact<T>>(got[1]), static_cast<Exact<T>>(static_cast<T>(sum)));
 }
 
-template <class T>
+template <int kThreads = kAnyBlock, class T>
 std::vector<Results<T>> reduce_on_gpu(dim3 block, const std::vector<T>& values) {
   const DeviceArray<T> input(values);
   const DeviceArray<Results<T>> results(std::vector<Results<T>>(kRounds * size_of(block)));
-  reduce_in_a_loop<<<1, block>>>(input.data(), results.data());
+  reduce_in_a_loop<T, kThreads><<<1, block>>>(input.data(), results.data());
   EXPECT_EQ(cudaGetLastError(), cudaSuccess);
   return results.read();
 }
 
-template <class T, class Make>
-void expect_right_in_every_block(Make make) {
-  for (const dim3 block : block_shapes()) {
+template <class T, int kThreads = kAnyBlock, class Make>
+void expect_right_in_every_block(Make make, const std::vector<dim3>& blocks = block_shapes()) {
+  for (const dim3 block : blocks) {
     const std::size_t threads = size_of(block);
     std::vector<T> values((kRounds + 2) * threads);
     std::ranges::generate(values, [&] { return static_cast<T>(make()); });
-    const std::vector<Results<T>> results = reduce_on_gpu(block, values);
+    const std::vector<Results<T>> results = reduce_on_gpu<kThreads>(block, values);
     for (std::size_t at = 0; at < results.size() && !testing::Test::HasFailure(); ++at) {
       const std::size_t thread = at % threads;
       SCOPED_TRACE(testing::Message() << threads << " threads, at " << at);
@@ -111,6 +114,20 @@ TYPED_TEST(DeviceReduceOf, IsRightInAnyBlockInALoop) {
     expect_right_in_every_block<TypeParam>([] { return -1.0F; });
     expect_right_in_every_block<TypeParam>([] { return -INFINITY; });
   }
+}
+
+template <class T, int... kThreads>
+void expect_right_with_promises(std::mt19937_64& random) {
+  const auto make = [&] { return static_cast<int>(random() % 100) - 80; };
+  expect_right_in_every_block<T, kWholeWarps>(make, {32, 96, 288, 1024});
+  (expect_right_in_every_block<T, kThreads>(make, {kThreads}), ...);
+}
+
+TEST_F(DeviceReduce, IsRightWithAPromiseAboutTheBlock) {
+  std::mt19937_64 random(3);
+  expect_right_with_promises<float, 1, 31, 33, 100, 256, 300, 1024>(random);
+  expect_right_with_promises<int, 100, 128, 512>(random);
+  expect_right_with_promises<double, 64, 1024>(random);
 }
 
 TEST_F(DeviceReduce, KeepsANaNOfEitherSign) {

@@ -7,7 +7,17 @@ import error_bounds as bounds
 import logitkit as lk
 from backends import FLOAT_TYPES, LAYOUTS
 
-SHAPES = [(1, 50_257), (3, 40_000), (300, 1024), (5000, 64), (9001, 7), (70_000, 2), (67, 4099)]
+SHAPES = [
+    (1, 50_257),
+    (3, 40_000),
+    (300, 1024),
+    (5000, 64),
+    (9001, 7),
+    (70_000, 2),
+    (67, 4099),
+    (700, 5000),
+    (2, 600_000),
+]
 
 
 def check_reductions(backend, values, axis, layout="dense"):
@@ -39,7 +49,7 @@ def test_several_axes_with_ties(backend, layout, shape):
 @pytest.mark.parametrize("width", [2, 100, 9000, 70_000])
 @pytest.mark.parametrize("dtype", FLOAT_TYPES, ids=str)
 def test_nan_infinities_and_zeros(backend, width, dtype):
-    values = -np.abs(np.random.default_rng(2).normal(size=(9, width))) - 1
+    values = -np.abs(np.random.default_rng(2).normal(size=(12, width))) - 1
     values[0] = -np.inf
     values[1, [width // 2, -1]] = np.nan
     values[2, [0, -1]] = np.inf, -np.nan
@@ -48,6 +58,8 @@ def test_nan_infinities_and_zeros(backend, width, dtype):
     values[5, [0, -1]] = np.inf, -np.inf
     values[6, [0, -1]] = -0.0, 0.0
     values[7] = np.nan
+    values[8, [0, -1]] = -0.0, 0.0
+    values[9] = -np.inf
     check_reductions(backend, values.astype(dtype), 1)
     check_reductions(backend, np.ascontiguousarray(values.T).astype(dtype), 0)
     check_reductions(backend, values.astype(dtype), None, "transposed")

@@ -1,5 +1,6 @@
-// Reductions on the GPU: one launch, or two if units are split.
+// Reductions on the GPU: one launch, or two if units are split beyond a cluster.
 
+#include "cuda/inbox.cuh"
 #include "ops/reduce/backend.h"
 #include "ops/reduce/cuda/reduce.h"
 #include "ops/reduce/cuda/states.cuh"
@@ -23,30 +24,67 @@ __device__ __forceinline__ void finish(State (&states)[kLines], const Walker& wa
   });
 }
 
+template <bool kSumsExps, class State, int kLines, class Walker>
+__device__ __forceinline__ void absorb_tiles(State (&states)[kLines], const Walker& walker,
+                                             const Sweep& sweep) {
+  walker.start();
+  float shifts[kLines] = {};
+  if (kSumsExps) {
+    walker.for_each_line([&](int line, Offsets at) { shifts[line] = sweep.shift.read(at.shift); });
+  }
+  const auto shortcut = [&](const auto& tile, const auto& octets) {
+    if constexpr (std::is_same_v<State, ArgmaxState> && kLines > 1) {
+      State::absorb_pairs(states, tile, octets, sweep);
+      return true;
+    } else {
+      return false;
+    }
+  };
+  walker.for_each_tile(
+      [&](auto& tile) {
+        if constexpr (kSumsExps) {
+          tile.apply([&](float x, int line) { return quick_exp(x + shifts[line]); });
+          if (sweep.y.data != nullptr) walker.store(tile);
+        }
+        if (std::is_same_v<State, SumState>) tile.zero_spare();
+#pragma unroll
+        for (int line = 0; line < kLines; ++line) states[line].absorb(tile, line, sweep);
+      },
+      shortcut);
+}
+
 template <class State, Form kForm, bool kSumsExps>
 __global__ void __launch_bounds__(kSweepThreads, traits_of(kForm).blocks_each)
     reduce_kernel(const __grid_constant__ Tiling tiling,
                   const __grid_constant__ Partials<State> partials,
                   const __grid_constant__ Sweep sweep) {
-  constexpr int kLines = WalkerOf<kForm>::kLines;
   const WalkerOf<kForm> walker(sweep, tiling);
-  walker.start();
-
-  State states[kLines];
-  float shifts[kLines] = {};
-  if (kSumsExps) {
-    walker.for_each_line([&](int line, Offsets at) { shifts[line] = sweep.shift.read(at.shift); });
-  }
-  walker.for_each_tile([&](auto& tile) {
-    if constexpr (kSumsExps) {
-      tile.apply([&](float x, int line) { return quick_exp(x + shifts[line]); });
-      if (sweep.y.data != nullptr) walker.store(tile);
-    }
-    if (std::is_same_v<State, SumState>) tile.zero_spare();
-#pragma unroll
-    for (int line = 0; line < kLines; ++line) states[line].absorb(tile, line, sweep);
-  });
+  State states[WalkerOf<kForm>::kLines];
+  absorb_tiles<kSumsExps>(states, walker, sweep);
   finish(states, walker, partials, sweep);
+}
+
+/// A cluster, or one block, to each row.
+template <class State, Form kForm, bool kSumsExps>
+__global__ void __launch_bounds__(kSweepThreads, clustered_blocks_each(kForm))
+    clustered_kernel(const __grid_constant__ Tiling tiling, const __grid_constant__ Sweep sweep) {
+  __shared__ Inbox<State, kLargestCluster * kSweepThreads / kWarpSize> inbox;
+  if (tiling.cluster > 1) inbox.template open<Cluster>();
+  const unsigned split = Cluster::rank() * (kSweepThreads / kWarpSize) + warp_id();
+  const WalkerOf<kForm> walker(sweep, tiling, {Cluster::index(), split, lane_id(), 0}, kWarpBits);
+  State states[1];
+  absorb_tiles<kSumsExps>(states, walker, sweep);
+  State::join(walker.team(), states);
+  if (tiling.cluster > 1) {
+    inbox.template post<Cluster>(split, states[0]);
+  } else {
+    inbox.template post<LoneBlock>(split, states[0]);
+  }
+  if (split != 0) return;
+  states[0] = {};
+  for (unsigned other = lane_id(); other < tiling.splits; other += kWarpSize)
+    states[0].merge(inbox[other]);
+  finish(states, walker, {}, sweep);
 }
 
 template <class State>
@@ -70,14 +108,33 @@ void launch_pass(const Context& context, const Sweep& sweep, Form form, const Ti
   });
 }
 
+/// Unless the sweep does not suit.
+template <class State, Form kForm, bool kSumsExps>
+bool launch_clustered(const Context& context, const Sweep& sweep) {
+  constexpr auto kKernel = clustered_kernel<State, kForm, kSumsExps>;
+  const auto tiling =
+      tile_in_clusters(sweep, kForm, largest_cluster<kKernel>(context.device(), kSweepThreads),
+                       multiprocessors(context.device()));
+  if (tiling) launch_sweep<kKernel>(context, sweep, *tiling);
+  return tiling.has_value();
+}
+
 constexpr std::size_t kStateBytes = 16;
 
 template <class State, bool kSumsExps = false>
 void reduce(const Context& context, const Sweep& sweep) {
   static_assert(sizeof(State) <= kStateBytes);
   const Form form = reduction_form(sweep);
-  // Along rows, a warp that waits for no other keeps more loads in flight.
-  const Tiling tiling = tile_reduction(sweep, form, kWarpBits, multiprocessors(context.device()));
+  if ((form == Form::kPlainRows &&
+       launch_clustered<State, Form::kPlainRows, kSumsExps>(context, sweep)) ||
+      (form == Form::kAnyRows &&
+       launch_clustered<State, Form::kAnyRows, kSumsExps>(context, sweep))) {
+    return;
+  }
+  // A join across warps costs as much as a patch of 16-bit elements, so their rows do without.
+  const int team_bits =
+      sweep.across || sweep.x.dtype == DType::kFloat32 ? kSweepThreadBits : kWarpBits;
+  const Tiling tiling = tile_reduction(sweep, form, team_bits, multiprocessors(context.device()));
   if (tiling.splits == 1) {
     launch_pass<State, kSumsExps>(context, sweep, form, tiling, {});
     return;

@@ -34,6 +34,7 @@ void launch_sweep(const Context& context, const Sweep& sweep, const Tiling& tili
   launch(kKernel,
          {.blocks = tiling.blocks(),
           .threads = kSweepThreads,
+          .cluster = tiling.cluster > 1 ? tiling.cluster : 0,
           .starts_early = can_start_early<kKernel>(context.device())},
          context, tiling, arguments..., sweep);
 }

@@ -76,7 +76,38 @@ struct ArgmaxState {
 #pragma unroll
     for (int at = 1; at < Tile::kLength; ++at)
       place = rises(top, tile.values[line][at] + 0.0F) ? at : place;
-    const std::int64_t own = tile.first.index + tile.distance_of(place) * sweep.run.step.index;
+    take(top, place, tile, sweep);
+  }
+
+  /// Absorbs a tile across 16-bit lines two at a time, as they are stored.
+  template <class Tile, class T, int kOctets>
+  static __device__ __forceinline__ void absorb_pairs(ArgmaxState (&states)[kQuad],
+                                                      const Tile& tile,
+                                                      const Octet<T> (&octets)[kOctets],
+                                                      const Sweep& sweep) {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const auto pair_at = [&](int at) { return octets[at / 2].pair(at % 2 * 2 + half); };
+      auto top = pair_at(0);
+#pragma unroll
+      for (int at = 1; at < Tile::kLength; ++at) top = __hmax2_nan(top, pair_at(at));
+      std::uint32_t places = 0;
+#pragma unroll
+      for (int at = Tile::kLength - 1; at >= 0; --at) {
+        const auto pair = pair_at(at);
+        const std::uint32_t is_top = __heq2_mask(pair, top) | __hneu2_mask(pair, pair);
+        places = (places & ~is_top) | (at * 0x10001U & is_top);
+      }
+      states[2 * half].take(__low2float(top) + 0.0F, places & 0xFFFFU, tile, sweep);
+      states[2 * half + 1].take(__high2float(top) + 0.0F, places >> 16, tile, sweep);
+    }
+  }
+
+  template <class Tile>
+  __device__ __forceinline__ void take(float top, unsigned place, const Tile& tile,
+                                       const Sweep& sweep) {
+    const std::int64_t own =
+        tile.first.index + tile.distance_of(static_cast<int>(place)) * sweep.run.step.index;
     if (tile.follows) {
       index = rises(max, top) ? own : index;
     } else if (tile.length > 0) {

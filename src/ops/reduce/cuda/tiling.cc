@@ -2,16 +2,14 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstdlib>  // KNOB
+
+#include "core/check.h"
 
 namespace logitkit::cuda {
-int knob(const char* name, int fallback) {
-  const char* v = getenv(name);
-  return v ? atoi(v) : fallback;
-}  // KNOB
 namespace {
 
 constexpr std::int64_t kQuad = 4;
+constexpr unsigned kFewTiles = 3;  // One team takes them in less time than a split would cost.
 
 bool is_aligned(const Sweep& sweep, const Operand& operand, std::int64_t Offsets::* member) {
   if (operand.data == nullptr) return true;
@@ -52,12 +50,17 @@ Tiling tile(const Sweep& sweep, int quads, int span_bits, int most_team_bits) {
   tiling.team_bits = std::min(bits_for(divide_up(sweep.run.size, length)), most_team_bits);
   tiling.aligned = is_aligned(sweep);
   // More would only queue before the prior kernel's own last loads.
-  const int kEarlyBytes = knob("PRE", 4) << 20;
+  constexpr int kEarlyBytes = 4 << 20;
   tiling.early_blocks = kEarlyBytes / (kSweepThreads * quads * kQuad * size_of(sweep.x.dtype));
   tiling.units_in_lines = divide_up(sweep.lines.size, sweep.across ? kQuad << span_bits : 1);
   tiling.units = tiling.units_in_lines * sweep.outer.count();
   const std::int64_t width = length << tiling.team_bits;
   const std::int64_t tiles_in_run = divide_up(sweep.run.size, width);
+  if (tiles_in_run * sweep.segments.count() > INT32_MAX) {
+    fail(Error::Kind::kValue, "CUDA",
+         "the reduced axes must make at most 2^31 contiguous pieces, got ",
+         tiles_in_run * sweep.segments.count());
+  }
   tiling.tiles_in_run = static_cast<unsigned>(tiles_in_run);
   tiling.tiles = static_cast<unsigned>(tiles_in_run * sweep.segments.count());
   tiling.last_width = static_cast<int>(sweep.run.size - (tiles_in_run - 1) * width);
@@ -73,15 +76,14 @@ Form reduction_form(const Sweep& sweep) {
 }
 
 Tiling tile_reduction(const Sweep& sweep, Form form, int most_team_bits, int multiprocessors) {
-  const int kNarrowestSpan = knob("SPAN", 3);     // Two sectors of 16-bit elements.
-  const std::int64_t kFewTiles = knob("FEW", 3);  // They take less time than a second launch.
+  constexpr int kNarrowestSpan = 3;  // Two sectors of 16-bit elements.
   constexpr std::int64_t kMostSplits = 4096;
   const std::int64_t running = std::int64_t{traits_of(form).blocks_each} * multiprocessors;
   for (int span_bits = widest_span(sweep);; --span_bits) {
     Tiling tiling = tile(sweep, traits_of(form).quads, span_bits,
-                         std::min(kSweepThreadBits - span_bits, knob("TEAM", most_team_bits)));
+                         std::min(kSweepThreadBits - span_bits, most_team_bits));
     const std::int64_t threads = tiling.units << (span_bits + tiling.team_bits);
-    const std::int64_t wanted = knob("WAVES", 2) * running * kSweepThreads / threads / 2;
+    const std::int64_t wanted = running * kSweepThreads / threads;
     if (tiling.tiles <= kFewTiles || wanted <= 1) return tiling;
     const auto tiles_each =
         divide_up<std::int64_t>(tiling.tiles, std::min(wanted, kMostSplits >> span_bits));
@@ -89,6 +91,21 @@ Tiling tile_reduction(const Sweep& sweep, Form form, int most_team_bits, int mul
     // A narrower span has larger teams, and leaves each member less to merge.
     if (span_bits <= kNarrowestSpan || tiling.splits <= 1U << tiling.team_bits) return tiling;
   }
+}
+
+std::optional<Tiling> tile_in_clusters(const Sweep& sweep, Form form, int largest_cluster,
+                                       int multiprocessors) {
+  constexpr unsigned kWarps = kSweepThreads >> kWarpBits;
+  constexpr unsigned kMostTurns = 2;
+  Tiling tiling = tile(sweep, traits_of(form).quads, 0, kWarpBits);
+  if (tiling.tiles <= kFewTiles || tiling.team_bits != kWarpBits) return std::nullopt;
+  const std::uint64_t affordable =
+      std::int64_t{clustered_blocks_each(form)} * multiprocessors / tiling.units;
+  tiling.cluster = static_cast<unsigned>(std::min<std::uint64_t>(
+      {std::bit_floor(affordable), std::bit_ceil(divide_up(tiling.tiles, kWarps)),
+       static_cast<unsigned>(largest_cluster)}));
+  tiling.splits = tiling.cluster * kWarps;
+  return tiling.tiles <= kMostTurns * tiling.splits ? std::optional(tiling) : std::nullopt;
 }
 
 Tiling tile_merge(const Sweep& sweep, unsigned splits) {

@@ -8,6 +8,7 @@
 // place in the span, its place in the team, and its *slot*: a unit and one of its `splits`.
 
 #include <cstdint>
+#include <optional>
 
 #include "ops/reduce/sweep.h"
 
@@ -39,10 +40,17 @@ LOGITKIT_RULE constexpr FormTraits traits_of(Form form) {
 
 Form reduction_form(const Sweep& sweep);
 
+/// `blocks_each` for a kernel that merges in a cluster, which needs more registers.
+LOGITKIT_RULE constexpr int clustered_blocks_each(Form form) {
+  return traits_of(form).blocks_each - 1;
+}
+
 struct Tiling {
   int span_bits = 0;
   int team_bits = 0;
-  unsigned splits = 1;   ///< Teams that share a unit, each taking every `splits`-th tile.
+  unsigned splits = 1;  ///< Teams that share a unit, each taking every `splits`-th tile.
+  /// If not 0, a unit's splits are the warps of a cluster of so many blocks, and merge there.
+  unsigned cluster = 0;
   bool aligned = false;  ///< Whether all quads of `x` and `y` are contiguous and aligned.
   /// The first so many blocks fetch their first tiles into L2 while the prior kernel ends.
   unsigned early_blocks = 0;
@@ -64,12 +72,14 @@ Tiling tile(const Sweep& sweep, int quads, int span_bits, int most_team_bits);
 /// Splits units only if there are too few to keep the multiprocessors busy.
 Tiling tile_reduction(const Sweep& sweep, Form form, int most_team_bits, int multiprocessors);
 
+/// For rows that one launch of clusters can take in a turn or two, which spares them a second.
+std::optional<Tiling> tile_in_clusters(const Sweep& sweep, Form form, int largest_cluster,
+                                       int multiprocessors);
+
 /// For a launch that merges what so many splits leave. Its units are lines.
 Tiling tile_merge(const Sweep& sweep, unsigned splits);
 
 /// Gives each tile a team of its own.
 Tiling tile_map(const Sweep& sweep, int quads);
-
-int knob(const char* name, int fallback);  // KNOB
 
 }  // namespace logitkit::cuda

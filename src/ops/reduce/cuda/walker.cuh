@@ -107,14 +107,15 @@ class Walker {
     admit_next_kernel();
   }
 
-  /// Calls `visit(tile)` for each tile of the thread's split, loaded.
-  template <class Visit>
-  __device__ __forceinline__ void for_each_tile(Visit visit) const {
+  /// Calls `visit(tile)` for each tile of the thread's split, loaded; but first, for aligned 16-bit
+  /// elements, `shortcut(tile, octets)`, which says whether it has done the work on them as stored.
+  template <class Visit, class Shortcut = NoShortcut>
+  __device__ __forceinline__ void for_each_tile(Visit visit, Shortcut shortcut = {}) const {
 #pragma unroll 1
     for (unsigned number = seat_.split; number < tiling_.tiles; number += tiling_.splits) {
       auto tile = locate<true>(number);
-      tile.load(sweep_.x.data, sweep_.x.dtype, in_x(tile));
-      visit(tile);
+      const auto as_stored = [&](const auto& octets) { return shortcut(tile, octets); };
+      if (tile.load(sweep_.x.data, sweep_.x.dtype, in_x(tile), as_stored)) visit(tile);
     }
   }
 

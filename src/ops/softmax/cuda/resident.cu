@@ -2,6 +2,8 @@
 // or a cluster. The tiles, and the order of their sum, depend on the row's length alone, so a row's
 // bits are the same in any batch.
 
+#include <utility>
+
 #include "cuda/inbox.cuh"
 #include "cuda/launch.h"
 #include "ops/reduce/cuda/states.cuh"
@@ -22,15 +24,15 @@ struct Mass {
 };
 
 /// Each lane takes every 32nd tile.
-__device__ __forceinline__ Mass merged(const float2* tiles, int count) {
+__device__ __forceinline__ Mass merged(const Inbox<Mass, kMostTiles>& tiles, int count) {
   float max = -kMaxFloat;
 #pragma unroll 4
-  for (int tile = lane_id(); tile < count; tile += kWarpSize) max = fmaxf(max, tiles[tile].x);
+  for (int tile = lane_id(); tile < count; tile += kWarpSize) max = fmaxf(max, tiles[tile].max);
   max = warp_max(max);
   float sum = 0;
 #pragma unroll 4
   for (int tile = lane_id(); tile < count; tile += kWarpSize) {
-    sum = fmaf(tiles[tile].y, quick_exp(tiles[tile].x - max), sum);
+    sum = fmaf(tiles[tile].sum, quick_exp(tiles[tile].max - max), sum);
   }
   return {max, warp_sum(sum)};
 }
@@ -49,7 +51,7 @@ __global__ void __launch_bounds__(std::is_void_v<Blocks> ? kSweepThreads : kMost
     resident_kernel(const __grid_constant__ Tiling tiling, bool takes_log, Ahead ahead,
                     const __grid_constant__ Sweep sweep) {
   constexpr bool kShared = !std::is_void_v<Blocks>;
-  __shared__ Inbox<kShared ? kMostTiles : 1> inbox;
+  __shared__ Inbox<Mass, kMostTiles> inbox;
   Seat seat{};
   if constexpr (kShared) {
     if constexpr (!kHasCode<Blocks>) return;
@@ -83,8 +85,8 @@ __global__ void __launch_bounds__(std::is_void_v<Blocks> ? kSweepThreads : kMost
 
   Mass row = own;
   if constexpr (kShared) {
-    row = merged(inbox.template post<Blocks>(seat.split, {own.max, own.sum}),
-                 static_cast<int>(tiling.tiles));
+    inbox.template post<Blocks>(seat.split, own);
+    row = merged(inbox, static_cast<int>(tiling.tiles));
   }
   // The tile's own maximum may be far under the row's, where only `expf` is exact enough.
   const float drop = own.max - row.max;
@@ -94,28 +96,13 @@ __global__ void __launch_bounds__(std::is_void_v<Blocks> ? kSweepThreads : kMost
   tile.store(sweep.y.data, sweep.y.dtype, {tile.first.y, 1, 0});
 }
 
-struct Hardware {
-  bool starts_early;
-  int largest_cluster;
-  int cache_bytes;
-};
-
-/// Loads the kernels, the first time.
-Hardware hardware_of(Device device) {
-  static PerDevice<Hardware> known;
-  return known.get(device, [&] {
-    int cache_bytes = 0;
-    check(cudaDeviceGetAttribute(&cache_bytes, cudaDevAttrL2CacheSize, device.index),
-          "sizing the cache");
-    constexpr auto kKernel = resident_kernel<kDeepQuads, Cluster>;
-    if (load(kKernel).ptxVersion < 90) return Hardware{false, 1, cache_bytes};
-    check(cudaFuncSetAttribute(kKernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1),
-          "allowing large clusters");
-    cudaLaunchConfig_t config{.gridDim = 16, .blockDim = kMostWarps / 2 * kWarpSize};
-    int size = 0;
-    check(cudaOccupancyMaxPotentialClusterSize(&size, kKernel, &config), "sizing clusters");
-    return Hardware{true, size >= 16 ? 16 : 8, cache_bytes};
-  });
+Ahead ahead_for(const Sweep& sweep, Device device) {
+  constexpr int kShareOfCache = 8;  // Three times as many are evicted before their turn.
+  const std::int64_t rows =
+      cache_bytes(device) / kShareOfCache / (sweep.run.size * size_of(sweep.x.dtype));
+  // Rows much shorter than a cache line would ask for each many times.
+  if (sweep.outer.rank > 0 || rows == 0 || sweep.run.size < kWarpSize) return {};
+  return {sweep.lines.size - rows, rows * sweep.lines.step.x};
 }
 
 /// Small blocks let a multiprocessor load one row while it stores another. Few rows are spread
@@ -135,35 +122,27 @@ int cluster_size(const Tiling& tiling, int largest, int multiprocessors) {
 
 bool launch_resident_softmax(const Context& context, bool takes_log, const Sweep& sweep) {
   if (sweep.across || sweep.run.step.x != 1 || sweep.run.step.y != 1) return false;
-  const Hardware hardware = hardware_of(context.device());
-  const bool is_short = sweep.run.size <= kShallowQuads * kQuad * kWarpSize;
+  constexpr auto kClustered = resident_kernel<kDeepQuads, Cluster>;
+  const int largest =
+      largest_cluster<kClustered>(context.device(), kMostTiles / kLargestCluster * kWarpSize);
+  const bool is_short = sweep.run.size <= std::int64_t{kShallowQuads} * kQuad * kWarpSize;
   Tiling tiling = tile(sweep, is_short ? kShallowQuads : kDeepQuads, 0, kWarpBits);
   tiling.aligned &= sweep.run.size % kQuad == 0;  // Or else a lone row would be unlike one of many.
-  if (tiling.tiles >
-      static_cast<unsigned>(lesser(kMostTiles, kMostWarps * hardware.largest_cluster)))
-    return false;
+  if (std::cmp_greater(tiling.tiles, lesser(kMostTiles, kMostWarps * largest))) return false;
 
-  LaunchShape shape{
-      .blocks = tiling.blocks(), .threads = kSweepThreads, .starts_early = hardware.starts_early};
+  LaunchShape shape{.blocks = tiling.blocks(),
+                    .threads = kSweepThreads,
+                    .starts_early = can_start_early<kClustered>(context.device())};
   auto kernel = is_short ? resident_kernel<kShallowQuads, void> : resident_kernel<kDeepQuads, void>;
   if (tiling.tiles > 1) {
-    const int cluster =
-        cluster_size(tiling, hardware.largest_cluster, multiprocessors(context.device()));
+    const unsigned cluster = cluster_size(tiling, largest, multiprocessors(context.device()));
     shape.blocks = static_cast<unsigned>(tiling.units * cluster);
-    shape.threads = divide_up(static_cast<int>(tiling.tiles), cluster) * kWarpSize;
-    tiling.early_blocks = tiling.early_blocks * kSweepThreads / shape.threads;
+    shape.threads = divide_up(tiling.tiles, cluster) * kWarpSize;
     shape.cluster = cluster > 1 ? cluster : 0;
-    kernel =
-        cluster > 1 ? resident_kernel<kDeepQuads, Cluster> : resident_kernel<kDeepQuads, LoneBlock>;
+    tiling.early_blocks = tiling.early_blocks * kSweepThreads / shape.threads;
+    kernel = cluster > 1 ? kClustered : resident_kernel<kDeepQuads, LoneBlock>;
   }
-  const std::int64_t rows_ahead =
-      hardware.cache_bytes / 8 / (sweep.run.size * size_of(sweep.x.dtype));
-  // Rows much shorter than a cache line would ask for each many times.
-  const Ahead ahead{sweep.outer.rank == 0 && rows_ahead > 0 && sweep.run.size >= 32
-                        ? tiling.units - rows_ahead
-                        : 0,
-                    rows_ahead * sweep.lines.step.x};
-  launch(kernel, shape, context, tiling, takes_log, ahead, sweep);
+  launch(kernel, shape, context, tiling, takes_log, ahead_for(sweep, context.device()), sweep);
   return true;
 }
 
