@@ -26,7 +26,7 @@ LOGITKIT_API void log_softmax(const Context& context, const View& x, const Mutab
 LOGITKIT_API void exp(const Context& context, const View& x, const MutableView& out);
 LOGITKIT_API void tanh(const Context& context, const View& x, const MutableView& out);
 
-/// cap * tanh(x / cap). `cap` is finite and above 0.
+/// cap * tanh(x / cap). `cap` is finite and at least 2^-126.
 LOGITKIT_API void softcap(const Context& context, const View& x, float cap, const MutableView& out);
 
 // The stages of a softmax over the last axis, for a row that is split. An array with one value a

@@ -37,6 +37,10 @@ void Axes::fold() {
   }
 }
 
+int Axes::longest() const {
+  return static_cast<int>(std::ranges::max_element(axes, {}, &Axis::size) - axes);
+}
+
 Axis Axes::take(int place) {
   if (place >= rank) return {};
   const Axis taken = axes[place];

@@ -58,6 +58,9 @@ struct Axes {
   /// Joins each axis to the one before if it carries on from there in every array.
   void fold();
 
+  /// The place of the axis with the most elements; the first, if there is a tie.
+  [[nodiscard]] int longest() const;
+
   /// Removes an axis and returns it; one of size 1 if there is none at that place.
   Axis take(int place);
 };

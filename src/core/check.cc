@@ -85,8 +85,8 @@ std::ostream& operator<<(std::ostream& stream, const Dims& dims) {
 }
 
 void Checker::positive(std::string_view name, float number) const {
-  value(std::isfinite(number) && number > 0, name, " must be finite in f32 and above 0, got ",
-        number);
+  value(std::isnormal(number) && number > 0, name,
+        " must be finite in f32 and at least 2^-126, got ", number);
 }
 
 void Checker::array(std::string_view name, const View& view,

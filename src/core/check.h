@@ -55,7 +55,7 @@ class Checker {
     if (!holds) fail(Error::Kind::kIndex, op_, parts...);
   }
 
-  /// Finite and above 0.
+  /// Above 0, and with a finite reciprocal: neither infinite nor subnormal.
   void positive(std::string_view name, float number) const;
 
   /// A well-formed array of one of `dtypes`, on the op's device.

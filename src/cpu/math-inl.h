@@ -161,7 +161,7 @@ HWY_INLINE Floats tanh(Floats x) {
 /// cap * tanh(x / cap), within 4 ulp.
 class Softcap {
  public:
-  explicit Softcap(float cap) : cap_(splat(cap)), inverse_(splat(lesser(1 / cap, kMaxFloat))) {}
+  explicit Softcap(float cap) : cap_(splat(cap)), inverse_(splat(1 / cap)) {}
 
   /// The vectors share one branch, which most logits take.
   template <Infinities kInfinities, std::size_t kCount>

@@ -85,7 +85,7 @@ class Inbox {
     unsigned full;
     asm volatile(
         "{ .reg .pred full;"
-        "mbarrier.try_wait.parity.shared.b64 full, [%1], 0;"
+        "mbarrier.try_wait.parity.acquire.cluster.shared.b64 full, [%1], 0;"
         "selp.u32 %0, 1, 0, full; }"
         : "=r"(full)
         : "r"(address_of(arrivals_))

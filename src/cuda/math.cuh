@@ -6,14 +6,14 @@
 
 namespace logitkit::cuda {
 
-/// e^x, within 3e-7 + 5e-8 |x|. It takes a quarter of the instructions of `expf`.
+/// e^x, within 3e-7 + 7e-8 |x|. It takes a quarter of the instructions of `expf`.
 __device__ __forceinline__ float quick_exp(float x) { return weight_from_log(x * kLog2E); }
 
 /// Replaces each x by cap * tanh(x / cap), within 4 ulp.
 template <Infinities kInfinities, int kCount>
 __device__ __forceinline__ void softcap(float (&values)[kCount], float cap) {
   constexpr TanhSeries kSeries;
-  const float inverse = fminf(__frcp_rn(cap), kMaxFloat);
+  const float inverse = __frcp_rn(cap);
   float largest = 0;
 #pragma unroll
   for (const float x : values) largest = fmaxf(largest, fabsf(x));

@@ -18,10 +18,6 @@ struct Placement {
   std::int64_t across;  ///< From line to line.
 };
 
-struct NoShortcut {
-  __device__ __forceinline__ bool operator()(const auto&... /*given*/) const { return false; }
-};
-
 /// If `kAcross`, a quad holds one element of each of four lines. Otherwise all are of one line.
 /// Neighbouring threads take turns: by quads if those are aligned, and else by elements.
 template <int kQuads, bool kAcross, bool kInLoop>
@@ -50,16 +46,15 @@ struct Patch {
     return quad * (kQuad / kLines) < length;
   }
 
-  /// Elements that do not exist become -inf. Aligned 16-bit ones are first offered to
-  /// `shortcut(octets)`; if that takes them, they are not widened, and the result is false.
-  template <class Shortcut = NoShortcut>
-  __device__ __forceinline__ bool load(const void* data, DType dtype, const Placement& place,
-                                       Shortcut shortcut = {}) {
-    return dispatch_float(dtype, [&]<class T>(std::type_identity<T>) {
+  /// Elements that do not exist become -inf.
+  __device__ __forceinline__ void load(const void* data, DType dtype, const Placement& place) {
+    dispatch_float(dtype, [&]<class T>(std::type_identity<T>) {
       const T* const from = static_cast<const T*>(data) + place.first;
-      if (__builtin_expect(in_quads, 1)) return load_quads(from, quad_step(place), shortcut);
-      load_singly(from, place);
-      return true;
+      if (__builtin_expect(in_quads, 1)) {
+        load_quads(from, quad_step(place));
+      } else {
+        load_singly(from, place);
+      }
     });
   }
 
@@ -117,22 +112,18 @@ struct Patch {
     return afresh(kAcross ? team * place.along : kQuad * team);
   }
 
-  template <class T, class Shortcut>
-  __device__ __forceinline__ bool load_quads(const T* from, std::int64_t step, Shortcut shortcut) {
+  template <class T>
+  __device__ __forceinline__ void load_quads(const T* from, std::int64_t step) {
     Octet<T> octets[kQuads / 2];
 #pragma unroll
     for (int quad = 0; quad < kQuads; ++quad, from += step) {
       if (quad % 2 == 0) octets[quad / 2] = Octet<T>::minus_infinity();
       if (has(quad)) load_aligned_quad(from, quad % 2, octets[quad / 2]);
     }
-    if constexpr (Octet<T>::kPacked) {
-      if (shortcut(octets)) return false;
-    }
 #pragma unroll
     for (int index = 0; index < kQuads * kQuad; ++index) {
       at(index / kQuad, index % kQuad) = octets[index / 8][index % 8];
     }
-    return true;
   }
 
   template <class T>

@@ -173,6 +173,21 @@ TEST_F(DeviceReduce, TakesAUsersTypeAndOperator) {
   }
 }
 
+__global__ void reduce_pairs_and_pointers(const float* values, float* results) {
+  const auto to_greater = [](const float* a, const float* b) { return *a > *b ? a : b; };
+  const __half2 sums = block_all_reduce(__floats2half2_rn(1, values[threadIdx.x]), Sum{});
+  const float* const greatest = block_all_reduce(values + threadIdx.x, to_greater);
+  const float found[] = {__low2float(sums), __high2float(sums), *greatest};
+  results[threadIdx.x] = found[threadIdx.x];
+}
+
+TEST_F(DeviceReduce, TakesPairsOfHalvesAndPointers) {
+  const DeviceArray<float> values({2, 7, 4});
+  const DeviceArray<float> results({0, 0, 0});
+  reduce_pairs_and_pointers<<<1, 3>>>(values.data(), results.data());
+  EXPECT_EQ(results.read(), (std::vector<float>{3, 13, 7}));
+}
+
 TEST_F(DeviceReduce, MakesTheLayerNormOfTheExample) {
   constexpr std::size_t kRows = 3;
   constexpr std::size_t kWidth = 777;

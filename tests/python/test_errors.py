@@ -66,7 +66,7 @@ def test_bad_arguments_to_sample(backend):
         (ValueError, r"top_p must be from 0 to 1, got 1\.0000002", {"top_p": 1.0000002}),
         (TypeError, "top_k must be a number, a list or an array, got NoneType", {"top_k": None}),
         (ValueError, "temperature must hold real numbers", {"temperature": ["0", "1"]}),
-        (ValueError, "softcap must be finite in f32 and above 0", {"softcap": 0}),
+        (ValueError, "softcap must be finite in f32 and at least", {"softcap": 0}),
         (ValueError, "logits must be at least 41 wide", {"vocab_size": 41}),
         (ValueError, "vocab_size must be 1 to 1048576, got 0", {"vocab_size": 0}),
         (ValueError, "mask must be at least 2 words wide", {"mask": mask[:, :1]}),

@@ -39,7 +39,9 @@ def test_each_axis(backend, shape, dtype):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("shape", [(5, 6, 40), (900, 3, 7), (40, 50, 260)], ids=str)
+@pytest.mark.parametrize(
+    "shape", [(5, 6, 40), (900, 3, 7), (40, 50, 260), (9000, 2, 3), (300, 40, 30)], ids=str
+)
 def test_several_axes_with_ties(backend, layout, shape):
     values = np.random.default_rng(1).integers(-9, 0, shape).astype(np.float32)
     for axis in (0, 1, 2, (0, 1), (2, 0), (-1, 1), (), None):

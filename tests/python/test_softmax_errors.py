@@ -71,7 +71,7 @@ REFUSED = [
             ValueError,
             "cap must be finite",
         )
-        for cap in (0, -1, np.nan, np.inf, 1e39, 1e-50)
+        for cap in (0, -1, np.nan, np.inf, 1e39, 1e-40)
     ),
     (lambda x, like, by_row: lk.softcap(x, None, out=like), TypeError, "cap must be a real number"),
     (

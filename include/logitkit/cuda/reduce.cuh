@@ -4,7 +4,7 @@
 //
 // Every thread of the warp or block makes the call. A block may have any shape and from 1 to 1024
 // threads, and calls may follow one another with no barrier between. The operator must be
-// commutative and associative, and the type trivially copyable. The order of operations is fixed by
+// commutative and associative, and the type copyable as bytes. The order of operations is fixed by
 // the call and the number of threads, so results are reproducible.
 
 #include <cuda_bf16.h>
@@ -91,6 +91,22 @@ template <class T, class Op>
 using Working = std::conditional_t<
     kIsOurs<Op> && kIsHalf<T>, float,
     std::conditional_t<kIsOurs<Op> && std::is_integral_v<T> && sizeof(T) < sizeof(int), int, T>>;
+
+/// PyTorch's extensions are compiled without the conversion operators of the 16-bit floats.
+template <class To, class From>
+__device__ __forceinline__ To convert(From value) {
+  if constexpr (std::is_same_v<From, __half>) {
+    return __half2float(value);
+  } else if constexpr (std::is_same_v<From, __nv_bfloat16>) {
+    return __bfloat162float(value);
+  } else if constexpr (std::is_same_v<To, __half>) {
+    return __float2half_rn(value);
+  } else if constexpr (std::is_same_v<To, __nv_bfloat16>) {
+    return __float2bfloat16_rn(value);
+  } else {
+    return static_cast<To>(value);
+  }
+}
 
 /// Whether `redux` serves.
 template <class T, class Op>
@@ -245,7 +261,6 @@ __device__ __forceinline__ void for_items(Visit visit) {
 
 template <int kThreads, bool kToAll, class T, int kCount, class Op, class Whole>
 __device__ __forceinline__ void reduce_block(T (&values)[kCount], Op op, Place place, Whole whole) {
-  static_assert(alignof(T) <= alignof(uint4));
   constexpr std::size_t kBytes = sizeof(values) < 8 ? 8 : sizeof(values);
   auto* const partials = reinterpret_cast<T(*)[kWarpSize]>(storage<kBytes>());
   auto* const results = reinterpret_cast<T*>(storage<kBytes>() + kWarpSize * kBytes);
@@ -288,18 +303,18 @@ __device__ __forceinline__ void reduce_block(T (&values)[kCount], Op op, Place p
 /// Calls `reduce(values, place, whole)` with the values in their working type.
 template <int kThreads, class Op, class T, int kCount, class Reduce>
 __device__ __forceinline__ void in_working_type(T (&values)[kCount], Reduce reduce) {
-  static_assert(std::is_trivially_copyable_v<T> || kIsHalf<T>,
-                "logitkit reduces only trivially copyable types");
+  // Not "trivially copyable", which CUDA's own __half2 is not.
+  static_assert(std::is_trivially_destructible_v<T> && alignof(T) <= alignof(uint4),
+                "logitkit reduces types that can be copied as bytes, aligned to at most 16");
   if constexpr (std::is_same_v<Working<T, Op>, T>) {
     in_block<kThreads>([&](Place place, auto whole) { reduce(values, place, whole); });
   } else {
     Working<T, Op> wide[kCount];
 #pragma unroll
-    for (int item = 0; item < kCount; ++item)
-      wide[item] = static_cast<Working<T, Op>>(values[item]);
+    for (int item = 0; item < kCount; ++item) wide[item] = convert<Working<T, Op>>(values[item]);
     in_working_type<kThreads, Op>(wide, reduce);
 #pragma unroll
-    for (int item = 0; item < kCount; ++item) values[item] = static_cast<T>(wide[item]);
+    for (int item = 0; item < kCount; ++item) values[item] = convert<T>(wide[item]);
   }
 }
 
@@ -331,24 +346,24 @@ __device__ __forceinline__ void block_all_reduce(T (&values)[kCount], Op op) {
 // The three for one value.
 
 template <int kThreads = kAnyBlock, class T, class Op>
-  requires(!std::is_pointer_v<T>)
-[[nodiscard]] __device__ __forceinline__ T warp_reduce(T value, Op op) {
+  requires(!std::is_array_v<T>)
+[[nodiscard]] __device__ __forceinline__ T warp_reduce(const T& value, Op op) {
   T values[] = {value};
   warp_reduce<kThreads>(values, op);
   return values[0];
 }
 
 template <int kThreads = kAnyBlock, class T, class Op>
-  requires(!std::is_pointer_v<T>)
-[[nodiscard]] __device__ __forceinline__ T block_reduce(T value, Op op) {
+  requires(!std::is_array_v<T>)
+[[nodiscard]] __device__ __forceinline__ T block_reduce(const T& value, Op op) {
   T values[] = {value};
   block_reduce<kThreads>(values, op);
   return values[0];
 }
 
 template <int kThreads = kAnyBlock, class T, class Op>
-  requires(!std::is_pointer_v<T>)
-[[nodiscard]] __device__ __forceinline__ T block_all_reduce(T value, Op op) {
+  requires(!std::is_array_v<T>)
+[[nodiscard]] __device__ __forceinline__ T block_all_reduce(const T& value, Op op) {
   T values[] = {value};
   block_all_reduce<kThreads>(values, op);
   return values[0];

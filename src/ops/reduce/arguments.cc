@@ -30,11 +30,22 @@ std::vector<float> floats_of(const View& view) {
   return values;
 }
 
-/// Takes the finest of the axes `between` lines, and picks the direction of the vectors.
-void settle_lines(Sweep& sweep, const Axes& between) {
+/// The finest of `axes`, unless it is `short_size` or shorter and another is much longer: a stride
+/// then costs less than beginning afresh every few elements.
+Axis take_finest(Axes& axes, std::int64_t short_size) {
+  const std::int64_t finest = axes.axes[0].size;
+  const bool is_better = finest <= short_size && axes.axes[axes.longest()].size >= 8 * finest;
+  return axes.take(is_better ? axes.longest() : 0);
+}
+
+/// Takes one of the axes `between` lines, and picks the direction of the vectors.
+void settle_lines(Sweep& sweep, const Axes& between, Device device) {
   constexpr int kFew = 4;  // Too few to fill a vector.
+  // A CPU begins afresh for each place on the outer axes, where a GPU's threads simply go on.
+  constexpr int kLeastPanel = 64;
   sweep.outer = between;
-  sweep.lines = sweep.outer.take(0);
+  sweep.lines = take_finest(
+      sweep.outer, device.is_cuda() ? 0 : kLeastPanel / greater<std::int64_t>(sweep.run.size, 1));
   const bool are_closer = coarseness(sweep.lines) < coarseness(sweep.run);
   sweep.across =
       sweep.run.size > 0 && (sweep.run.size <= kFew || (sweep.lines.size >= kFew && are_closer));
@@ -192,10 +203,12 @@ std::optional<Sweep> SweepBuilder::reduction(bool needs_elements, bool counts_pl
     sweep.segments.add(own);
   }
   if (is_empty(writes_total_ ? total_.view.value_or(x_) : x_)) return std::nullopt;
+  constexpr int kShortRun = 24;
   between.fold();
   sweep.segments.fold();
-  sweep.run = length > 0 ? sweep.segments.take(0) : Axis{.size = 0, .step = {.x = 1, .y = 1}};
-  settle_lines(sweep, between);
+  sweep.run = length > 0 ? take_finest(sweep.segments, kShortRun)
+                         : Axis{.size = 0, .step = {.x = 1, .y = 1}};
+  settle_lines(sweep, between, context_.device());
   return sweep;
 }
 
@@ -209,7 +222,7 @@ std::optional<Sweep> SweepBuilder::map() const {
     return axis.step.shift == 0 && axis.step.total == 0;
   });
   sweep.run = axes.take(static_cast<int>(within - axes.axes));
-  settle_lines(sweep, axes);
+  settle_lines(sweep, axes, context_.device());
   return sweep;
 }
 

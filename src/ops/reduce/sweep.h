@@ -32,10 +32,11 @@ struct Sweep {
   Operand total;  ///< One input a line, or a reduction's output.
   /// Whether a vector should hold neighbouring lines, and not neighbours within one.
   bool across = false;
-  Axis run;       ///< The finest axis within a line. Only its size can be 0.
-  Axis lines;     ///< The finest axis from line to line.
+  Axis run;       ///< An axis within a line, usually the finest. Only its size can be 0.
+  Axis lines;     ///< The same from line to line.
   Axes outer;     ///< The others from line to line.
-  Axes segments;  ///< The others within a line.
+  Axes segments;  ///< The others within a line. Both back ends cover them before they move along
+                  ///< the run.
 
   [[nodiscard]] std::int64_t elements() const {
     return run.size * segments.count() * lines.size * outer.count();
@@ -55,8 +56,9 @@ LOGITKIT_RULE bool outranks(float value, std::int64_t index, float other,
                             std::int64_t other_index) {
   const bool is_nan = value != value;        // NOLINT(misc-redundant-expression)
   const bool other_is_nan = other != other;  // NOLINT(misc-redundant-expression)
-  const bool ties = value == other || (is_nan && other_is_nan);
-  return ties ? index < other_index : value > other || is_nan;
+  const bool ahead = !(value <= other) && !other_is_nan;
+  const bool behind = !(other <= value) && !is_nan;
+  return ahead || (!behind && index < other_index);
 }
 
 }  // namespace logitkit

@@ -43,8 +43,9 @@ Panels::Panels(const Sweep& sweep, bool read_twice) : sweep(sweep), kernels(swee
   most_lines = static_cast<int>(std::min<std::int64_t>(std::bit_floor(fit), sweep.lines.size));
   units_in_lines_ = divide_up<std::int64_t>(sweep.lines.size, most_lines);
   units = units_in_lines_ * sweep.outer.count();
-  chunks_in_run_ = greater<std::int64_t>(divide_up<std::int64_t>(sweep.run.size, most_length), 1);
-  chunks = chunks_in_run_ * sweep.segments.count();
+  segments_ = sweep.segments.count();
+  chunks =
+      segments_ * greater<std::int64_t>(divide_up<std::int64_t>(sweep.run.size, most_length), 1);
 }
 
 Unit Panels::unit(std::int64_t number) const {
@@ -55,8 +56,9 @@ Unit Panels::unit(std::int64_t number) const {
 }
 
 Chunk Panels::chunk(const Unit& unit, std::int64_t number) const {
-  const std::int64_t segment = sweep.segments.rank > 0 ? number / chunks_in_run_ : 0;
-  const std::int64_t first = (number - segment * chunks_in_run_) * most_length;
+  const std::int64_t stretch = sweep.segments.rank > 0 ? number / segments_ : number;
+  const std::int64_t segment = number - stretch * segments_;
+  const std::int64_t first = stretch * most_length;
   const auto length = static_cast<int>(lesser<std::int64_t>(sweep.run.size - first, most_length));
   const bool ends_run = first + length == sweep.run.size;
   return {.origin = sweep.segments.at(segment, unit.origin).plus(first, sweep.run.step),

@@ -48,7 +48,7 @@ class Panels {
 
  private:
   std::int64_t units_in_lines_;
-  std::int64_t chunks_in_run_;
+  std::int64_t segments_;
 };
 
 /// A thread's way to the arrays of a sweep. It copies those whose panels are not contiguous.

@@ -8,20 +8,47 @@
 namespace logitkit::cuda {
 namespace {
 
-/// Writes the team's states to `partials` if those have room, and else the results.
-template <class State, int kLines, class Walker>
-__device__ __forceinline__ void finish(State (&states)[kLines], const Walker& walker,
-                                       const Partials<State>& partials, const Sweep& sweep) {
-  if (walker.team().bits > 0) State::join(walker.team(), states);
-  if (walker.seat().member != 0) return;
+/// To `partials` if those have room, and else as the result.
+template <class State, class Walker>
+__device__ __forceinline__ void write(const State& state, int line, const Walker& walker,
+                                      const Partials<State>& partials, const Sweep& sweep) {
   if (partials.states != nullptr) {
-    partials.keep(states, walker);
+    partials.at(walker.number_of(line), walker.seat().split) = state;
     return;
   }
   dispatch_float(sweep.total.dtype, [&]<class T>(std::type_identity<T>) {
-    walker.for_each_line(
-        [&](int line, Offsets at) { states[line].template write<T>(sweep.total.data, at.total); });
+    state.template write<T>(sweep.total.data, walker.origin_of(line).total);
   });
+}
+
+/// Merges the team's states, and writes them.
+template <class State, class Walker>
+__device__ __forceinline__ void finish(State (&states)[1], const Walker& walker,
+                                       const Partials<State>& partials, const Sweep& sweep) {
+  State::join(walker.team(), states);
+  if (walker.seat().member == 0 && walker.lines() > 0) write(states[0], 0, walker, partials, sweep);
+}
+
+/// Across, a member finishes each line. A `join` of the whole team would have all do all four.
+template <class State, class Walker>
+__device__ __forceinline__ void finish(State (&states)[kQuad], const Walker& walker,
+                                       const Partials<State>& partials, const Sweep& sweep) {
+  __shared__ uint4 storage[kQuad * kSweepThreads * sizeof(State) / sizeof(uint4)];
+  auto* const by_line = reinterpret_cast<State(*)[kSweepThreads]>(storage);
+  const Team team = walker.team();
+  if (team.bits > 0 && team.first_bit < kWarpBits) State::join(WarpTeam{team}, states);
+#pragma unroll
+  for (int line = 0; line < kQuad; ++line) by_line[line][thread_id()] = states[line];
+  if (team.warps() > 1) __syncthreads();
+#pragma unroll 1
+  for (int line = walker.seat().member; line < walker.lines(); line += 1 << team.bits) {
+    const State* const peers = by_line[line] + team.first_peer();
+    State state = *peers;
+#pragma unroll 1
+    for (int peer = kWarpSize; peer < team.warps() * kWarpSize; peer += kWarpSize)
+      state.merge(peers[peer]);
+    write(state, line, walker, partials, sweep);
+  }
 }
 
 template <bool kSumsExps, class State, int kLines, class Walker>
@@ -30,27 +57,18 @@ __device__ __forceinline__ void absorb_tiles(State (&states)[kLines], const Walk
   walker.start();
   float shifts[kLines] = {};
   if (kSumsExps) {
-    walker.for_each_line([&](int line, Offsets at) { shifts[line] = sweep.shift.read(at.shift); });
+    walker.for_each_line(
+        [&](int line) { shifts[line] = sweep.shift.read(walker.origin_of(line).shift); });
   }
-  const auto shortcut = [&](const auto& tile, const auto& octets) {
-    if constexpr (std::is_same_v<State, ArgmaxState> && kLines > 1) {
-      State::absorb_pairs(states, tile, octets, sweep);
-      return true;
-    } else {
-      return false;
+  walker.for_each_tile([&](auto& tile) {
+    if constexpr (kSumsExps) {
+      tile.apply([&](float x, int line) { return quick_exp(x + shifts[line]); });
+      if (sweep.y.data != nullptr) walker.store(tile);
     }
-  };
-  walker.for_each_tile(
-      [&](auto& tile) {
-        if constexpr (kSumsExps) {
-          tile.apply([&](float x, int line) { return quick_exp(x + shifts[line]); });
-          if (sweep.y.data != nullptr) walker.store(tile);
-        }
-        if (std::is_same_v<State, SumState>) tile.zero_spare();
+    if (std::is_same_v<State, SumState>) tile.zero_spare();
 #pragma unroll
-        for (int line = 0; line < kLines; ++line) states[line].absorb(tile, line, sweep);
-      },
-      shortcut);
+    for (int line = 0; line < kLines; ++line) states[line].absorb(tile, line, sweep);
+  });
 }
 
 template <class State, Form kForm, bool kSumsExps>

@@ -2,7 +2,7 @@
 
 // What each reduction keeps of a line. A state starts empty, absorbs patches and merges with
 // others; `join` merges those of a team, and `write<T>` gives the result. Sums pass to f64 once a
-// patch, which costs next to nothing and keeps the longest line as exact as the shortest.
+// patch, which keeps the longest line as exact as the shortest.
 
 #include "cuda/math.cuh"
 #include "ops/reduce/cuda/team.cuh"
@@ -11,8 +11,8 @@
 namespace logitkit::cuda {
 
 /// Reduces `states[i].*member` over a team, for each i.
-template <class State, int kCount, class T, class Op>
-__device__ __forceinline__ void reduce_member(const Team& team, State (&states)[kCount],
+template <class AnyTeam, class State, int kCount, class T, class Op>
+__device__ __forceinline__ void reduce_member(const AnyTeam& team, State (&states)[kCount],
                                               T State::* member, Op op) {
   T values[kCount];
 #pragma unroll
@@ -33,8 +33,8 @@ struct SumState {
 
   __device__ __forceinline__ void merge(const SumState& other) { sum += other.sum; }
 
-  template <int kCount>
-  static __device__ __forceinline__ void join(const Team& team, SumState (&states)[kCount]) {
+  template <class AnyTeam, int kCount>
+  static __device__ __forceinline__ void join(const AnyTeam& team, SumState (&states)[kCount]) {
     reduce_member(team, states, &SumState::sum, Sum{});
   }
 
@@ -54,8 +54,8 @@ struct MaxState {
 
   __device__ __forceinline__ void merge(const MaxState& other) { max = Max{}(max, other.max); }
 
-  template <int kCount>
-  static __device__ __forceinline__ void join(const Team& team, MaxState (&states)[kCount]) {
+  template <class AnyTeam, int kCount>
+  static __device__ __forceinline__ void join(const AnyTeam& team, MaxState (&states)[kCount]) {
     reduce_member(team, states, &MaxState::max, Max{});
   }
 
@@ -76,42 +76,11 @@ struct ArgmaxState {
 #pragma unroll
     for (int at = 1; at < Tile::kLength; ++at)
       place = rises(top, tile.values[line][at] + 0.0F) ? at : place;
-    take(top, place, tile, sweep);
-  }
-
-  /// Absorbs a tile across 16-bit lines two at a time, as they are stored.
-  template <class Tile, class T, int kOctets>
-  static __device__ __forceinline__ void absorb_pairs(ArgmaxState (&states)[kQuad],
-                                                      const Tile& tile,
-                                                      const Octet<T> (&octets)[kOctets],
-                                                      const Sweep& sweep) {
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      const auto pair_at = [&](int at) { return octets[at / 2].pair(at % 2 * 2 + half); };
-      auto top = pair_at(0);
-#pragma unroll
-      for (int at = 1; at < Tile::kLength; ++at) top = __hmax2_nan(top, pair_at(at));
-      std::uint32_t places = 0;
-#pragma unroll
-      for (int at = Tile::kLength - 1; at >= 0; --at) {
-        const auto pair = pair_at(at);
-        const std::uint32_t is_top = __heq2_mask(pair, top) | __hneu2_mask(pair, pair);
-        places = (places & ~is_top) | (at * 0x10001U & is_top);
-      }
-      states[2 * half].take(__low2float(top) + 0.0F, places & 0xFFFFU, tile, sweep);
-      states[2 * half + 1].take(__high2float(top) + 0.0F, places >> 16, tile, sweep);
-    }
-  }
-
-  template <class Tile>
-  __device__ __forceinline__ void take(float top, unsigned place, const Tile& tile,
-                                       const Sweep& sweep) {
-    const std::int64_t own =
-        tile.first.index + tile.distance_of(static_cast<int>(place)) * sweep.run.step.index;
-    if (tile.follows) {
-      index = rises(max, top) ? own : index;
-    } else if (tile.length > 0) {
-      merge({top, own});
+    const std::int64_t own = tile.first.index + tile.distance_of(place) * sweep.run.step.index;
+    if constexpr (Tile::kAscends) {
+      index = rises(max, top) || (tile.is_first && tile.length > 0) ? own : index;
+    } else {
+      merge({top, tile.length > 0 ? own : INT64_MAX});
     }
   }
 
@@ -124,11 +93,13 @@ struct ArgmaxState {
   }
 
   __device__ __forceinline__ void merge(const ArgmaxState& other) {
-    if (outranks(other.max, other.index, max, index)) *this = {other.max, other.index};
+    const bool yields = outranks(other.max, other.index, max, index);
+    max = yields ? other.max : max;
+    index = yields ? other.index : index;
   }
 
-  template <int kCount>
-  static __device__ __forceinline__ void join(const Team& team, ArgmaxState (&states)[kCount]) {
+  template <class AnyTeam, int kCount>
+  static __device__ __forceinline__ void join(const AnyTeam& team, ArgmaxState (&states)[kCount]) {
     float tops[kCount];
 #pragma unroll
     for (int line = 0; line < kCount; ++line) tops[line] = states[line].max;
@@ -177,8 +148,8 @@ struct MassState {
     sum += other.sum;
   }
 
-  template <int kCount>
-  static __device__ __forceinline__ void join(const Team& team, MassState (&states)[kCount]) {
+  template <class AnyTeam, int kCount>
+  static __device__ __forceinline__ void join(const AnyTeam& team, MassState (&states)[kCount]) {
     float tops[kCount];
     float sums[kCount];
 #pragma unroll
@@ -213,12 +184,9 @@ struct Partials {
   State* states = nullptr;
   unsigned splits = 0;
 
-  /// After `join`.
-  template <int kLines, class Walker>
-  __device__ __forceinline__ void keep(const State (&own)[kLines], const Walker& walker) const {
-    walker.for_each_line_number([&](int line, unsigned number) {
-      states[number * splits + walker.seat().split] = own[line];
-    });
+  /// What a split leaves for the line of that number.
+  [[nodiscard]] __device__ __forceinline__ State& at(unsigned number, unsigned split) const {
+    return states[number * splits + split];
   }
 
   /// Each member of a team merges its share.
@@ -226,8 +194,7 @@ struct Partials {
   __device__ __forceinline__ void merge_into(State (&own)[kLines], const Walker& walker) const {
 #pragma unroll(kLines == 1 ? 4 : 1)
     for (unsigned split = walker.seat().member; split < splits; split += 1U << walker.team().bits) {
-      walker.for_each_line_number(
-          [&](int line, unsigned number) { own[line].merge(states[number * splits + split]); });
+      walker.for_each_line([&](int line) { own[line].merge(at(walker.number_of(line), split)); });
     }
   }
 };

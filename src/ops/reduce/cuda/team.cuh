@@ -7,14 +7,14 @@
 
 namespace logitkit::cuda {
 
-/// The threads whose numbers differ only in `bits` bits, from `first_bit` up.
-struct Team {
+/// The threads of a warp whose numbers differ only in `bits` bits, from `first_bit` up.
+struct WarpTeam {
   int first_bit;
   int bits;
 
-  /// For a team within one warp. The whole warp makes the call.
+  /// Every member gets the results. The whole warp makes the call.
   template <class T, int kCount, class Op>
-  __device__ __forceinline__ void reduce_in_warp(T (&values)[kCount], Op op) const {
+  __device__ __forceinline__ void reduce(T (&values)[kCount], Op op) const {
     if (first_bit == 0 && bits >= kWarpBits) {
       warp_reduce<kWholeWarps>(values, op);
       return;
@@ -24,25 +24,35 @@ struct Team {
       detail::butterfly(values, 1 << bit, op);
     }
   }
+};
 
-  /// Every member gets the results. The whole block makes the call.
+/// The same in a block, all of which makes the calls.
+struct Team : WarpTeam {
+  [[nodiscard]] __device__ __forceinline__ int warps() const {
+    return 1 << greater(first_bit + bits - kWarpBits, 0);
+  }
+
+  /// The thread in this one's lane of the team's first warp.
+  [[nodiscard]] __device__ __forceinline__ int first_peer() const {
+    return (warp_id() & -warps()) * kWarpSize + lane_id();
+  }
+
   template <class T, int kCount, class Op>
   __device__ __forceinline__ void reduce(T (&values)[kCount], Op op) const {
-    reduce_in_warp(values, op);
-    if (__builtin_expect(first_bit + bits <= kWarpBits, kCount == 1)) return;
-    const int warps = 1 << (first_bit + bits - kWarpBits);
+    WarpTeam::reduce(values, op);
+    if (__builtin_expect(warps() == 1, kCount == 1)) return;
     auto* const partials = static_cast<T*>(storage<kCount>());
 #pragma unroll
     for (int item = 0; item < kCount; ++item)
       partials[item * kSweepThreads + thread_id()] = values[item];
     __syncthreads();
-    const T* const first = partials + (warp_id() & -warps) * kWarpSize + lane_id();
+    const T* const first = partials + first_peer();
 #pragma unroll
     for (int item = 0; item < kCount; ++item) {
       values[item] = first[item * kSweepThreads];
 #pragma unroll
       for (int warp = 1; warp < kSweepThreads / kWarpSize; ++warp) {
-        if (warp < warps)
+        if (warp < warps())
           values[item] = op(values[item], first[item * kSweepThreads + warp * kWarpSize]);
       }
     }

@@ -62,7 +62,8 @@ Tiling tile(const Sweep& sweep, int quads, int span_bits, int most_team_bits) {
          tiles_in_run * sweep.segments.count());
   }
   tiling.tiles_in_run = static_cast<unsigned>(tiles_in_run);
-  tiling.tiles = static_cast<unsigned>(tiles_in_run * sweep.segments.count());
+  tiling.segments = static_cast<unsigned>(sweep.segments.count());
+  tiling.tiles = tiling.tiles_in_run * tiling.segments;
   tiling.last_width = static_cast<int>(sweep.run.size - (tiles_in_run - 1) * width);
   return tiling;
 }
@@ -77,7 +78,6 @@ Form reduction_form(const Sweep& sweep) {
 
 Tiling tile_reduction(const Sweep& sweep, Form form, int most_team_bits, int multiprocessors) {
   constexpr int kNarrowestSpan = 3;  // Two sectors of 16-bit elements.
-  constexpr std::int64_t kMostSplits = 4096;
   const std::int64_t running = std::int64_t{traits_of(form).blocks_each} * multiprocessors;
   for (int span_bits = widest_span(sweep);; --span_bits) {
     Tiling tiling = tile(sweep, traits_of(form).quads, span_bits,
@@ -85,8 +85,10 @@ Tiling tile_reduction(const Sweep& sweep, Form form, int most_team_bits, int mul
     const std::int64_t threads = tiling.units << (span_bits + tiling.team_bits);
     const std::int64_t wanted = running * kSweepThreads / threads;
     if (tiling.tiles <= kFewTiles || wanted <= 1) return tiling;
+    // One block merges a line's splits, so only much work repays very many.
+    const auto most_splits = std::clamp<std::int64_t>(tiling.tiles / 32, 4096, 32768);
     const auto tiles_each =
-        divide_up<std::int64_t>(tiling.tiles, std::min(wanted, kMostSplits >> span_bits));
+        divide_up<std::int64_t>(tiling.tiles, std::min(wanted, most_splits >> span_bits));
     tiling.splits = static_cast<unsigned>(divide_up<std::int64_t>(tiling.tiles, tiles_each));
     // A narrower span has larger teams, and leaves each member less to merge.
     if (span_bits <= kNarrowestSpan || tiling.splits <= 1U << tiling.team_bits) return tiling;

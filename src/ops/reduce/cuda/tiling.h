@@ -58,6 +58,7 @@ struct Tiling {
   std::int64_t units_in_lines = 0;  ///< Along `Sweep::lines`.
   unsigned tiles = 0;               ///< Of a unit.
   unsigned tiles_in_run = 0;
+  unsigned segments = 1;
   int last_width = 0;  ///< Of a run's last tile.
 
   [[nodiscard]] unsigned blocks() const;

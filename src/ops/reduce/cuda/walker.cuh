@@ -26,10 +26,9 @@ struct Seat {
         .member = thread_id() >> span_bits & ((1 << tiling.team_bits) - 1),
         .column = thread_id() & ((1 << span_bits) - 1)};
     if (tiling.splits == 1) return seat;
-    if (tiling.units == 1 && !kAcross)
-      return {seat.unit < tiling.splits ? 0 : 1, static_cast<unsigned>(seat.unit), seat.member, 0};
     const auto slot = static_cast<unsigned>(seat.unit);  // Where there are splits, it fits.
     const auto units = static_cast<unsigned>(tiling.units);
+    if (units == 1) return {slot < tiling.splits ? 0 : 1, slot, seat.member, seat.column};
     seat.split = kAcross ? slot / units : slot % tiling.splits;
     seat.unit = kAcross ? slot % units : slot / tiling.splits;
     if (seat.split >= tiling.splits) seat.unit = tiling.units;
@@ -38,11 +37,13 @@ struct Seat {
 };
 
 /// A patch, and where it begins.
-template <int kQuads, bool kAcross, bool kInLoop>
+template <int kQuads, bool kAcross, bool kPlain, bool kInLoop>
 struct Tile : Patch<kQuads, kAcross, kInLoop> {
+  /// Whether each of a thread's tiles comes after the one before, in `index`.
+  static constexpr bool kAscends = kPlain;
+
   Offsets first;
-  /// Whether the thread had earlier tiles, which all come before this one in `index`.
-  bool follows;
+  bool is_first;  ///< Of the thread's.
 };
 
 template <int kQuads, bool kAcross, bool kPlain = false>
@@ -79,24 +80,27 @@ class Walker {
   [[nodiscard]] __device__ __forceinline__ const Seat& seat() const { return seat_; }
 
   [[nodiscard]] __device__ __forceinline__ Team team() const {
-    return {kAcross ? tiling_.span_bits : 0, team_bits_};
+    return {{kAcross ? tiling_.span_bits : 0, team_bits_}};
   }
 
-  /// Calls `visit(line, offsets)` for each of the thread's lines that exists.
+  /// How many of the thread's `kLines` exist.
+  [[nodiscard]] __device__ __forceinline__ int lines() const { return lines_; }
+
+  [[nodiscard]] __device__ __forceinline__ Offsets origin_of(int line) const {
+    return origin_.plus(line * line_gap(), sweep_.lines.step);
+  }
+
+  /// A line's place among all, where units are split.
+  [[nodiscard]] __device__ __forceinline__ unsigned number_of(int line) const {
+    return line_number_ + line * line_gap();
+  }
+
+  /// Calls `visit(line)` for each that exists.
   template <class Visit>
   __device__ __forceinline__ void for_each_line(Visit visit) const {
 #pragma unroll
     for (int line = 0; line < kLines; ++line) {
-      if (line < lines_) visit(line, origin_.plus(line * line_gap(), sweep_.lines.step));
-    }
-  }
-
-  /// The same with `visit(line, number)`, where units are split.
-  template <class Visit>
-  __device__ __forceinline__ void for_each_line_number(Visit visit) const {
-#pragma unroll
-    for (int line = 0; line < kLines; ++line) {
-      if (line < lines_) visit(line, line_number_ + line * line_gap());
+      if (line < lines_) visit(line);
     }
   }
 
@@ -107,15 +111,14 @@ class Walker {
     admit_next_kernel();
   }
 
-  /// Calls `visit(tile)` for each tile of the thread's split, loaded; but first, for aligned 16-bit
-  /// elements, `shortcut(tile, octets)`, which says whether it has done the work on them as stored.
-  template <class Visit, class Shortcut = NoShortcut>
-  __device__ __forceinline__ void for_each_tile(Visit visit, Shortcut shortcut = {}) const {
+  /// Calls `visit(tile)` for each tile of the thread's split, loaded.
+  template <class Visit>
+  __device__ __forceinline__ void for_each_tile(Visit visit) const {
 #pragma unroll 1
     for (unsigned number = seat_.split; number < tiling_.tiles; number += tiling_.splits) {
       auto tile = locate<true>(number);
-      const auto as_stored = [&](const auto& octets) { return shortcut(tile, octets); };
-      if (tile.load(sweep_.x.data, sweep_.x.dtype, in_x(tile), as_stored)) visit(tile);
+      tile.load(sweep_.x.data, sweep_.x.dtype, in_x(tile));
+      visit(tile);
     }
   }
 
@@ -140,22 +143,21 @@ class Walker {
 
   /// A tile past the end of the run is empty. Only a loop over the tiles goes beyond the first run.
   template <bool kInLoop = false>
-  [[nodiscard]] __device__ __forceinline__ Tile<kQuads, kAcross, kInLoop> locate(
-      unsigned number) const {
+  [[nodiscard]] __device__ __forceinline__ auto locate(unsigned number) const {
+    const bool is_first = number == seat_.split;
     Offsets origin = origin_;
     if (kInLoop && !kPlain && __builtin_expect(sweep_.segments.rank > 0, 0)) {
-      origin = sweep_.segments.at(number / tiling_.tiles_in_run, origin);
-      number %= tiling_.tiles_in_run;
+      origin = sweep_.segments.at(number % tiling_.segments, origin);
+      number /= tiling_.segments;
     }
-    Tile<kQuads, kAcross, kInLoop> tile;
+    Tile<kQuads, kAcross, kPlain, kInLoop> tile;
     tile.team = 1 << team_bits_;
     tile.span = 1 << tiling_.span_bits;
     const int width = tile.kLength * tile.team;
-    const int left = number + 1 < tiling_.tiles_in_run ? width
-                     : number < tiling_.tiles_in_run   ? tiling_.last_width
-                                                       : 0;
+    int left = number < tiling_.tiles_in_run ? tiling_.last_width : 0;
+    if (number + 1 < tiling_.tiles_in_run) left = width;
     const bool run_in_quads = !kAcross && (kPlain || (tiling_.aligned && left % kQuad == 0));
-    tile.follows = kPlain && number != seat_.split;
+    tile.is_first = is_first;
     tile.lines = lines_;
     tile.length = lines_ > 0 ? own_count(left, seat_.member, team_bits_, run_in_quads) : 0;
     tile.in_quads = kAcross ? in_quads_ : run_in_quads;

@@ -20,7 +20,8 @@ __global__ void __launch_bounds__(kSweepThreads)
   float shifts[OwnWalker::kLines] = {};
   float totals[OwnWalker::kLines] = {};
   if (map >= Map::kNormalize) {
-    walker.for_each_line([&](int line, Offsets at) {
+    walker.for_each_line([&](int line) {
+      const Offsets at = walker.origin_of(line);
       shifts[line] = sweep.shift.read(at.shift);
       totals[line] = sweep.total.read(at.total);
     });

@@ -63,14 +63,14 @@ __global__ void __launch_bounds__(std::is_void_v<Blocks> ? kSweepThreads : kMost
     seat = Seat::of_thread<false>(tiling);
   }
   const Walker<kQuads, false> walker(sweep, tiling, seat, kShared ? kWarpBits : tiling.team_bits);
-  const Team team = walker.team();
+  const WarpTeam team = walker.team();
   auto tile = walker.locate(seat.split);
   walker.start();
   tile.load(sweep.x.data, sweep.x.dtype, {tile.first.x, 1, 0});
   if (seat.unit < ahead.until) walker.prefetch(tile, ahead.elements);
 
   float max[] = {fold(tile.values[0], Max{})};
-  team.reduce_in_warp(max, Max{});
+  team.reduce(max, Max{});
   Mass own{.max = shift_below(max[0]), .sum = 0};
   float weights[kQuads * kQuad];
 #pragma unroll
@@ -80,7 +80,7 @@ __global__ void __launch_bounds__(std::is_void_v<Blocks> ? kSweepThreads : kMost
     tile.values[0][at] = takes_log ? gap : weights[at];
   }
   float sum[] = {fold(weights, Sum{})};
-  team.reduce_in_warp(sum, Sum{});
+  team.reduce(sum, Sum{});
   own.sum = sum[0];
 
   Mass row = own;
