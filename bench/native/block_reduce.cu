@@ -69,7 +69,8 @@ struct Cubs {
 /// Each round's result in the first thread is 1, and the next round's input hangs on it.
 template <Kind kKind, class Library, int kThreads>
 __global__ void __launch_bounds__(kThreads) chain(int rounds, float zero, float* out) {
-  constexpr float kShare = 1.0F / (kKind == kWarpSum ? 32 : kKind == kAllMax ? 1 : kThreads);
+  constexpr int kAddends = kKind == kWarpSum ? 32 : kThreads;
+  constexpr float kShare = kKind == kAllMax ? 1 : 1.0F / kAddends;
   const float own = kShare + zero * static_cast<float>(threadIdx.x);
   float result = 0;
 #pragma unroll 1

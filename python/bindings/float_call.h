@@ -25,9 +25,10 @@ class FloatCall {
                  Body body) {
     const std::optional<DType> named = argument("dtype", dtype).optional(&Argument::float_type);
     const DType type = named.value_or(usual);
-    nb::object result = !out.is_none() ? nb::borrow(out)
-                        : shape        ? new_array(api_, x.device, type, *shape)
-                                       : new_array_like(api_, x, type);
+    nb::object result = nb::borrow(out);
+    if (out.is_none()) {
+      result = shape ? new_array(api_, x.device, type, *shape) : new_array_like(api_, x, type);
+    }
     const MutableView written = arrays.output(argument("out", result), named);
     run_unlocked(x.device, api_, [&](const Context& context) { body(context, written); });
     return result;

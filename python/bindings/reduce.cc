@@ -16,8 +16,9 @@ std::optional<Dims> read_axes(const Argument& argument) {
   std::array<std::int64_t, kMaxRank> axes{};
   std::size_t count = 0;
   for (const nb::handle item : argument.value) {
-    if (count == axes.size())
+    if (count == axes.size()) {
       argument.fail(Error::Kind::kValue, "must name at most 8 axes, got more");
+    }
     axes.at(count++) = argument.part(item).integer();
   }
   return Dims(std::span(axes).first(count));

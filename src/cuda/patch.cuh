@@ -75,7 +75,8 @@ struct Patch {
                                            const Placement& place) const {
     const int quad = thread_id() % kQuads;
     if (!has(quad) || (!in_quads && (kAcross ? place.across : place.along) != 1)) return;
-    const std::int64_t offset = place.first + quad * (kAcross ? team * place.along : kQuad * team);
+    const std::int64_t offset =
+        place.first + quad * (kAcross ? team * place.along : std::int64_t{team} * kQuad);
     prefetch_to_l2(static_cast<const std::byte*>(data) +
                    offset * (dtype == DType::kFloat32 ? 4 : 2));
   }
@@ -109,7 +110,7 @@ struct Patch {
   }
 
   [[nodiscard]] __device__ __forceinline__ std::int64_t quad_step(const Placement& place) const {
-    return afresh(kAcross ? team * place.along : kQuad * team);
+    return afresh(kAcross ? team * place.along : std::int64_t{team} * kQuad);
   }
 
   template <class T>
@@ -135,7 +136,7 @@ struct Patch {
     for (int octet = 0; octet < kLines * kEach; ++octet) {
       const int line = octet / kEach;
       const int first = octet % kEach * 8;
-      octets[line][octet % kEach] = load_elements(from + line * span * place.across + first * step,
+      octets[line][octet % kEach] = load_elements(from + place.across * span * line + first * step,
                                                   step, line < lines ? length - first : 0);
     }
 #pragma unroll
@@ -158,7 +159,7 @@ struct Patch {
     const std::int64_t step = afresh(team * place.along);
 #pragma unroll
     for (int line = 0; line < kLines; ++line) {
-      T* element = to + line * span * place.across;
+      T* element = to + place.across * span * line;
 #pragma unroll
       for (int index = 0; index < kLength; ++index, element += step) {
         if (line < lines && index < length) *element = narrow<T>(values[line][index]);

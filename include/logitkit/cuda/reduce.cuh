@@ -23,7 +23,7 @@ inline constexpr unsigned kFullWarp = 0xFFFFFFFFU;
 /// `__half` and `__nv_bfloat16` are summed as float, and rounded once.
 struct Sum {
   template <class T>
-  __device__ T operator()(T a, T b) const {
+  __device__ T operator()(const T& a, const T& b) const {
     return static_cast<T>(a + b);
   }
 };
@@ -151,7 +151,7 @@ __device__ __forceinline__ T redux(T value, Op op) {
 template <class T, class Shuffle>
 __device__ __forceinline__ T by_words(T value, Shuffle shuffle) {
   unsigned words[(sizeof(T) + 3) / 4] = {};
-  memcpy(words, &value, sizeof(T));
+  memcpy(words, static_cast<const void*>(&value), sizeof(T));
 #pragma unroll
   for (unsigned& word : words) word = shuffle(word);
   memcpy(static_cast<void*>(&value), words, sizeof(T));
@@ -259,44 +259,61 @@ __device__ __forceinline__ void for_items(Visit visit) {
   for (int item = 0; item < kCount; ++item) visit(item);
 }
 
+// Of the two barriers in each of these, the second lets the next call overwrite the partials.
+
+/// Every warp reduces the partials, which with `redux` is sooner done than passing a result on.
+template <bool kToAll, class T, int kCount, class Op>
+__device__ __forceinline__ void end_in_each_warp(T (&values)[kCount],
+                                                 const T (*partials)[kWarpSize], Op op,
+                                                 Place place) {
+  const bool is_spare = place.lane() >= place.warps();
+  __syncthreads();
+  for_items<kCount>([&](int item) {
+    values[item] = partials[item][is_spare ? 0 : place.lane()];
+    if (std::is_same_v<Op, Sum> && is_spare) values[item] = 0;
+  });
+  __syncthreads();
+  if (kToAll || place.thread < kWarpSize) reduce_warp(values, op, place, std::true_type{});
+}
+
+/// The next call's first barrier comes before it writes `results`.
+template <int kThreads, bool kToAll, class T, int kCount, class Op>
+__device__ __forceinline__ void end_in_first_warp(T (&values)[kCount], T (*partials)[kWarpSize],
+                                                  T* results, Op op, Place place) {
+  if constexpr (kSumsInGroups<kThreads, Op>) {
+    if (place.thread < kWarpSize && place.lane() >= place.warps()) {
+      for_items<kCount>([&](int item) { partials[item][place.thread] = T{}; });
+    }
+  }
+  __syncthreads();
+  if (place.thread < kWarpSize) {
+    fold_warps<kThreads>(values, partials, op, place);
+    if (kToAll && place.thread == 0) {
+      for_items<kCount>([&](int item) { results[item] = values[item]; });
+    }
+  }
+  __syncthreads();
+  if (kToAll) for_items<kCount>([&](int item) { values[item] = results[item]; });
+}
+
 template <int kThreads, bool kToAll, class T, int kCount, class Op, class Whole>
 __device__ __forceinline__ void reduce_block(T (&values)[kCount], Op op, Place place, Whole whole) {
   constexpr std::size_t kBytes = sizeof(values) < 8 ? 8 : sizeof(values);
   auto* const partials = reinterpret_cast<T(*)[kWarpSize]>(storage<kBytes>());
-  auto* const results = reinterpret_cast<T*>(storage<kBytes>() + kWarpSize * kBytes);
-  const bool is_spare = place.lane() >= place.warps();
-  const bool is_first_warp = place.thread < kWarpSize;
-
   reduce_warp(values, op, place, whole);
   if (!Whole::value && place.threads < kWarpSize) {
     __syncthreads();
     return;
   }
-  if (place.lane() == 0)
+  if (place.lane() == 0) {
     for_items<kCount>([&](int item) { partials[item][place.warp()] = values[item]; });
-  // The second barrier lets the next call overwrite the partials; its own first, the results.
+  }
   if constexpr (kHasRedux<T, Op> && Whole::value &&
                 (kSumsInGroups<kThreads, Op> || std::is_same_v<Op, Max>)) {
-    __syncthreads();
-    for_items<kCount>([&](int item) {
-      values[item] = partials[item][is_spare ? 0 : place.lane()];
-      if (std::is_same_v<Op, Sum> && is_spare) values[item] = 0;
-    });
-    __syncthreads();
-    if (kToAll || is_first_warp) reduce_warp(values, op, place, whole);
+    end_in_each_warp<kToAll>(values, partials, op, place);
   } else {
-    if constexpr (kSumsInGroups<kThreads, Op>) {
-      if (is_first_warp && is_spare)
-        for_items<kCount>([&](int item) { partials[item][place.thread] = T{}; });
-    }
-    __syncthreads();
-    if (is_first_warp) {
-      fold_warps<kThreads>(values, partials, op, place);
-      if (kToAll && place.thread == 0)
-        for_items<kCount>([&](int item) { results[item] = values[item]; });
-    }
-    __syncthreads();
-    if (kToAll) for_items<kCount>([&](int item) { values[item] = results[item]; });
+    end_in_first_warp<kThreads, kToAll>(
+        values, partials, reinterpret_cast<T*>(storage<kBytes>() + kWarpSize * kBytes), op, place);
   }
 }
 

@@ -218,10 +218,11 @@ std::optional<Sweep> SweepBuilder::map() const {
   Axes axes;
   for (int axis = x_.rank() - 1; axis >= 0; --axis) axes.add(axis_of(axis));
   axes.fold();
-  const Axis* const within = std::find_if(axes.axes, axes.axes + axes.rank, [](const Axis& axis) {
+  const auto is_within = [](const Axis& axis) {
     return axis.step.shift == 0 && axis.step.total == 0;
-  });
-  sweep.run = axes.take(static_cast<int>(within - axes.axes));
+  };
+  // The places past the rank pass too, and give an axis of size 1.
+  sweep.run = axes.take(static_cast<int>(std::ranges::find_if(axes.axes, is_within) - axes.axes));
   settle_lines(sweep, axes, context_.device());
   return sweep;
 }

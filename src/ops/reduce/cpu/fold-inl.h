@@ -113,7 +113,7 @@ HWY_INLINE Floats fold_lanes(Floats (&vectors)[kLanes], int count) {
   for (int left = kLanes; left > 1; left /= 2) {
     HWY_UNROLL(8)
     for (int pair = 0; 2 * pair < count; ++pair) {
-      const Floats low = vectors[2 * pair];
+      const Floats low = vectors[pair + pair];
       const Floats high = vectors[lesser(2 * pair + 1, count - 1)];
       vectors[pair] =
           Fold::combine(hn::ConcatEven(kFloats, high, low), hn::ConcatOdd(kFloats, high, low));

@@ -159,8 +159,9 @@ ReduceKernels keeping_terms(DType dtype, bool across) {
 void count_places(const States& states, int lines, std::int64_t first, std::int64_t step) {
   const float* const places = states.sum;
   std::int64_t* const index = states.index;
-  for (int line = 0; line < lines; ++line)
+  for (int line = 0; line < lines; ++line) {
     index[line] = first + static_cast<int>(places[line]) * step;
+  }
 }
 
 template <class T>

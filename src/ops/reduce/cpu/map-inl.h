@@ -52,37 +52,41 @@ template <class Rule, class In, class Out, bool kAcross>
 HWY_INLINE void map_row(const Rule& rule, const In* from, Out* to, int width, const float* shifts,
                         const float* totals) {
   constexpr int kEach = 4;
-  constexpr int kAheadBytes = 2048;
+  constexpr int kAhead = 2048 / sizeof(In);
   const Floats own_shift = splat(*shifts);
   const Floats own_total = splat(*totals);
   int at = 0;
   const auto by_line = [&](int item, Floats& shift, Floats& total) LOGITKIT_INLINE_LAMBDA {
-    shift = kAcross ? load(shifts + at + item * kLanes) : own_shift;
-    total = kAcross ? load(totals + at + item * kLanes) : own_total;
+    const int line = at + item * kLanes;
+    shift = kAcross ? load(shifts + line) : own_shift;
+    total = kAcross ? load(totals + line) : own_total;
   };
   const auto map_some = [&](int count) LOGITKIT_INLINE_LAMBDA {
     Floats values[] = {load_first(from + at, count)};
     rule.apply(values, by_line);
     store_first(values[0], to + at, count);
-    at += count;
+    return count;
   };
   // A store across two cache lines costs as much as two.
   const auto to_boundary =
       static_cast<int>(-reinterpret_cast<std::uintptr_t>(to) % sizeof(Floats) / sizeof(Out));
-  while (width >= 16 * kLanes && at < to_boundary) map_some(lesser(kLanes, to_boundary - at));
+  while (width >= 16 * kLanes && at < to_boundary) {
+    at += map_some(lesser(kLanes, to_boundary - at));
+  }
   for (; at + kEach * kLanes <= width; at += kEach * kLanes) {
     Floats values[kEach];
     HWY_UNROLL(4)
     for (int item = 0; item < kEach; ++item) {
-      prefetch_line(from + at + kAheadBytes / sizeof(In), item * kLanes);
+      prefetch_line(from + at + kAhead, item * kLanes);
       values[item] = load(from + at + item * kLanes);
     }
     rule.apply(values, by_line);
     HWY_UNROLL(4)
-    for (int item = 0; item < kEach; item += 2)
+    for (int item = 0; item < kEach; item += 2) {
       store(values[item], values[item + 1], to + at + item * kLanes);
+    }
   }
-  while (at < width) map_some(lesser(kLanes, width - at));
+  while (at < width) at += map_some(lesser(kLanes, width - at));
 }
 
 /// A `MapKernel`.

@@ -17,6 +17,10 @@ bool is_contiguous(const Sweep& sweep, std::int64_t Offsets::* member) {
   return along_rows(sweep).size <= 1 || along_rows(sweep).step.*member == 1;
 }
 
+bool has_strided_y(const Sweep& sweep) {
+  return sweep.y.data != nullptr && !is_contiguous(sweep, &Offsets::y);
+}
+
 template <class Bits>
 void gather(const Panel& panel, std::int64_t stride, void* to) {
   for (std::int64_t row = 0; row < panel.rows; ++row) {
@@ -32,15 +36,12 @@ Panels::Panels(const Sweep& sweep, bool read_twice) : sweep(sweep), kernels(swee
   // Rows that are read twice, or copied, stay in L1. Other panels stream better if they are large.
   constexpr std::int64_t kMostVectors = 512;
   constexpr std::int64_t kMostRows = 64;
-  const std::int64_t area =
-      !sweep.across && (read_twice || !is_contiguous(sweep, &Offsets::x) ||
-                        (sweep.y.data != nullptr && !is_contiguous(sweep, &Offsets::y)))
-          ? 4096
-          : 65536;
+  const bool is_reread = read_twice || !is_contiguous(sweep, &Offsets::x) || has_strided_y(sweep);
+  const std::int64_t area = is_reread && !sweep.across ? 4096 : 65536;
   const std::int64_t longest = sweep.across ? kMostRows : kMostVectors * kernels.lanes;
   most_length = static_cast<int>(std::clamp<std::int64_t>(sweep.run.size, 1, longest));
   const std::uint64_t fit = std::clamp<std::int64_t>(area / most_length, 1, 2048);
-  most_lines = static_cast<int>(std::min<std::int64_t>(std::bit_floor(fit), sweep.lines.size));
+  most_lines = static_cast<int>(std::min<std::uint64_t>(std::bit_floor(fit), sweep.lines.size));
   units_in_lines_ = divide_up<std::int64_t>(sweep.lines.size, most_lines);
   units = units_in_lines_ * sweep.outer.count();
   segments_ = sweep.segments.count();
@@ -76,9 +77,7 @@ std::int64_t Panels::task_size(std::int64_t chunks_each) const {
 Stage::Stage(const Panels& panels, bool needs_floats) : panels_(panels) {
   const Sweep& sweep = panels.sweep;
   const bool copies_x = !is_contiguous(sweep, &Offsets::x);
-  const bool copies_y = needs_floats
-                            ? !writes_floats_in_place(sweep)
-                            : sweep.y.data != nullptr && !is_contiguous(sweep, &Offsets::y);
+  const bool copies_y = needs_floats ? !writes_floats_in_place(sweep) : has_strided_y(sweep);
   const std::size_t lines = panels.padded_lines();
   const std::size_t area = panels.area();
   memory_ = std::make_unique_for_overwrite<float[]>(2 * lines + (copies_x ? area : 0) +
@@ -92,12 +91,11 @@ Stage::Stage(const Panels& panels, bool needs_floats) : panels_(panels) {
 }
 
 DType Stage::written_type(const Sweep& sweep) {
-  return is_contiguous(sweep, &Offsets::y) ? sweep.y.dtype : DType::kFloat32;
+  return has_strided_y(sweep) ? DType::kFloat32 : sweep.y.dtype;
 }
 
 bool Stage::writes_floats_in_place(const Sweep& sweep) {
-  return sweep.y.data != nullptr && sweep.y.dtype == DType::kFloat32 &&
-         is_contiguous(sweep, &Offsets::y);
+  return sweep.y.data != nullptr && sweep.y.dtype == DType::kFloat32 && !has_strided_y(sweep);
 }
 
 void Stage::read_lines(const Operand& operand, std::int64_t Offsets::* member, const Unit& unit,

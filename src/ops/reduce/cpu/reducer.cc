@@ -47,7 +47,8 @@ class Reducer {
                          ? panels.kernels.shifted_exp(panels.sweep.x.dtype, panels.sweep.across)
                          : nullptr),
         stage_(panels, shifted_exp_ != nullptr),
-        stack_(panels, reduction, std::bit_width(static_cast<std::uint64_t>(panels.chunks))) {}
+        stack_(panels, reduction,
+               static_cast<int>(std::bit_width(static_cast<std::uint64_t>(panels.chunks)))) {}
 
   [[nodiscard]] const Stage& stage() const { return stage_; }
 
@@ -55,17 +56,17 @@ class Reducer {
   States reduce(const Unit& unit, std::int64_t first_chunk, std::int64_t end_chunk,
                 const Terms* terms) {
     stage_.read_shifts(unit);
-    return pairwise(end_chunk - first_chunk, unit.lines,
-                    [&](std::int64_t number, const States& states) {
-                      const Chunk chunk = panels_.chunk(unit, first_chunk + number);
-                      if (terms == nullptr) {
-                        absorb(chunk, states, number > 0 ? stack_[0].max : nullptr);
-                        return;
-                      }
-                      kernels_.absorb(terms->to_fill(first_chunk + number, stage_.open(chunk)),
-                                      states, nullptr);
-                      std::copy_n(states.max, unit.lines, terms->maxima(first_chunk + number));
-                    });
+    const auto make = [&](std::int64_t done, const States& states) {
+      const std::int64_t number = first_chunk + done;
+      const Chunk chunk = panels_.chunk(unit, number);
+      if (terms == nullptr) {
+        absorb(chunk, states, done > 0 ? stack_[0].max : nullptr);
+        return;
+      }
+      kernels_.absorb(terms->to_fill(number, stage_.open(chunk)), states, nullptr);
+      std::copy_n(states.max, unit.lines, terms->maxima(number));
+    };
+    return pairwise(end_chunk - first_chunk, unit.lines, make);
   }
 
   /// Merges `count` states, which `make(number, states)` gives in turn. Any aligned power of two of
@@ -105,65 +106,85 @@ class Reducer {
   Shelf stack_;
 };
 
+/// What both ways of sharing out a reduction need.
+struct Job {
+  const Context& context;
+  const Panels& panels;
+  Reduction reduction;
+  bool keeps_terms;
+  const std::function<void(const Reduced&)>& finish;
+  int threads;
+
+  [[nodiscard]] Reducer make_reducer() const { return {panels, reduction, keeps_terms}; }
+
+  [[nodiscard]] std::vector<Terms> make_terms(std::int64_t units) const {
+    std::vector<Terms> terms;
+    while (keeps_terms && std::ssize(terms) < units) terms.emplace_back(panels);
+    return terms;
+  }
+};
+
+void share_units(const Job& job) {
+  const Panels& panels = job.panels;
+  const std::int64_t each = panels.task_size(panels.chunks);
+  const auto make_space = [&] { return std::pair(job.make_reducer(), job.make_terms(1)); };
+  const auto visit = [&](auto& space, std::int64_t task) {
+    Reducer& reducer = space.first;
+    const Terms* const terms = job.keeps_terms ? space.second.data() : nullptr;
+    const std::int64_t end = lesser(panels.units, (task + 1) * each);
+    for (std::int64_t number = task * each; number < end; ++number) {
+      const Unit unit = panels.unit(number);
+      const States states = reducer.reduce(unit, 0, panels.chunks, terms);
+      job.finish({reducer.stage(), unit, states, 0, panels.chunks, terms});
+    }
+  };
+  share_tasks(job.context, job.threads, divide_up(panels.units, each), make_space, visit);
+}
+
+/// In two rounds. All memory is taken before the first, which may write.
+void share_slices(const Job& job, std::int64_t chunks_each) {
+  const Panels& panels = job.panels;
+  const std::int64_t slices = divide_up(panels.chunks, chunks_each);
+  Shelf partials(panels, job.reduction, panels.units * slices);
+  const std::vector<Terms> all_terms = job.make_terms(panels.units);
+  std::vector<Reducer> reducers;
+  reducers.reserve(job.threads);
+  for (int thread = 0; thread < job.threads; ++thread) reducers.push_back(job.make_reducer());
+  for (const bool finishes : {false, true}) {
+    const auto visit = [&](Reducer* reducer, std::int64_t task) {
+      const Unit unit = panels.unit(task / slices);
+      const std::int64_t first = task % slices * chunks_each;
+      const std::int64_t end = lesser(first + chunks_each, panels.chunks);
+      const Terms* const terms = job.keeps_terms ? &all_terms[task / slices] : nullptr;
+      if (!finishes) {
+        copy(reducer->reduce(unit, first, end, terms), partials[task], unit.lines);
+        return;
+      }
+      const auto recall = [&](std::int64_t slice, const States& to) {
+        copy(partials[task / slices * slices + slice], to, unit.lines);
+      };
+      job.finish({reducer->stage(), unit, reducer->pairwise(slices, unit.lines, recall), first, end,
+                  terms});
+    };
+    Reducer* unused = reducers.data();
+    share_tasks(job.context, job.threads, panels.units * slices, [&] { return unused++; }, visit);
+  }
+}
+
 }  // namespace
 
 void reduce_units(const Context& context, const Panels& panels, Reduction reduction,
                   bool keeps_terms, const std::function<void(const Reduced&)>& finish) {
   constexpr std::int64_t kTasksPerThread = 4;
   const int threads = threads_for(context, panels.sweep.elements());
-  const auto make_reducer = [&] { return Reducer(panels, reduction, keeps_terms); };
-  const auto make_terms = [&](std::int64_t units) {
-    std::vector<Terms> terms;
-    while (keeps_terms && std::ssize(terms) < units) terms.emplace_back(panels);
-    return terms;
-  };
-  const std::int64_t wanted_slices =
-      threads == 1 ? 1 : divide_up(kTasksPerThread * threads, panels.units);
-  const auto slice = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(
-      greater(divide_up(panels.chunks, wanted_slices), panels.task_size(1)))));
-  const std::int64_t slices = divide_up(panels.chunks, slice);
-  if (slices == 1) {
-    const std::int64_t each = panels.task_size(panels.chunks);
-    const auto make_space = [&] { return std::pair(make_reducer(), make_terms(1)); };
-    share_tasks(context, threads, divide_up(panels.units, each), make_space,
-                [&](auto& space, std::int64_t task) {
-                  Reducer& reducer = space.first;
-                  const Terms* const terms = keeps_terms ? space.second.data() : nullptr;
-                  for (std::int64_t number = task * each;
-                       number < lesser(panels.units, (task + 1) * each); ++number) {
-                    const Unit unit = panels.unit(number);
-                    finish({reducer.stage(), unit, reducer.reduce(unit, 0, panels.chunks, terms), 0,
-                            panels.chunks, terms});
-                  }
-                });
-    return;
-  }
-
-  // Both rounds' memory is taken before the first, which may write.
-  Shelf partials(panels, reduction, panels.units * slices);
-  const std::vector<Terms> all_terms = make_terms(panels.units);
-  std::vector<Reducer> reducers;
-  reducers.reserve(threads);
-  for (int thread = 0; thread < threads; ++thread) reducers.push_back(make_reducer());
-  for (const bool finishes : {false, true}) {
-    Reducer* unused = reducers.data();
-    share_tasks(
-        context, threads, panels.units * slices, [&] { return unused++; },
-        [&](Reducer* reducer, std::int64_t task) {
-          const Unit unit = panels.unit(task / slices);
-          const std::int64_t first = task % slices * slice;
-          const std::int64_t end = lesser(first + slice, panels.chunks);
-          const Terms* const terms = keeps_terms ? &all_terms[task / slices] : nullptr;
-          if (!finishes) {
-            copy(reducer->reduce(unit, first, end, terms), partials[task], unit.lines);
-            return;
-          }
-          const States states =
-              reducer->pairwise(slices, unit.lines, [&](std::int64_t number, const States& to) {
-                copy(partials[task / slices * slices + number], to, unit.lines);
-              });
-          finish({reducer->stage(), unit, states, first, end, terms});
-        });
+  const Job job{context, panels, reduction, keeps_terms, finish, threads};
+  const std::int64_t slices = threads == 1 ? 1 : divide_up(kTasksPerThread * threads, panels.units);
+  const std::uint64_t least_chunks = greater(divide_up(panels.chunks, slices), panels.task_size(1));
+  const auto chunks_each = static_cast<std::int64_t>(std::bit_ceil(least_chunks));
+  if (chunks_each >= panels.chunks) {
+    share_units(job);
+  } else {
+    share_slices(job, chunks_each);
   }
 }
 

@@ -33,10 +33,14 @@ __device__ __forceinline__ void finish(State (&states)[1], const Walker& walker,
 template <class State, class Walker>
 __device__ __forceinline__ void finish(State (&states)[kQuad], const Walker& walker,
                                        const Partials<State>& partials, const Sweep& sweep) {
-  __shared__ uint4 storage[kQuad * kSweepThreads * sizeof(State) / sizeof(uint4)];
+  __shared__ uint4 storage[sizeof(State) * kQuad * kSweepThreads / sizeof(uint4)];
   auto* const by_line = reinterpret_cast<State(*)[kSweepThreads]>(storage);
   const Team team = walker.team();
-  if (team.bits > 0 && team.first_bit < kWarpBits) State::join(WarpTeam{team}, states);
+  if (team.bits == 0) {
+    walker.for_each_line([&](int line) { write(states[line], line, walker, partials, sweep); });
+    return;
+  }
+  if (team.first_bit < kWarpBits) State::join(WarpTeam{team}, states);
 #pragma unroll
   for (int line = 0; line < kQuad; ++line) by_line[line][thread_id()] = states[line];
   if (team.warps() > 1) __syncthreads();
@@ -45,8 +49,9 @@ __device__ __forceinline__ void finish(State (&states)[kQuad], const Walker& wal
     const State* const peers = by_line[line] + team.first_peer();
     State state = *peers;
 #pragma unroll 1
-    for (int peer = kWarpSize; peer < team.warps() * kWarpSize; peer += kWarpSize)
+    for (int peer = kWarpSize; peer < team.warps() * kWarpSize; peer += kWarpSize) {
       state.merge(peers[peer]);
+    }
     write(state, line, walker, partials, sweep);
   }
 }
@@ -100,8 +105,9 @@ __global__ void __launch_bounds__(kSweepThreads, clustered_blocks_each(kForm))
   }
   if (split != 0) return;
   states[0] = {};
-  for (unsigned other = lane_id(); other < tiling.splits; other += kWarpSize)
+  for (unsigned other = lane_id(); other < tiling.splits; other += kWarpSize) {
     states[0].merge(inbox[other]);
+  }
   finish(states, walker, {}, sweep);
 }
 
@@ -121,7 +127,7 @@ __global__ void __launch_bounds__(kSweepThreads)
 template <class State, bool kSumsExps = false>
 void launch_pass(const Context& context, const Sweep& sweep, Form form, const Tiling& tiling,
                  Partials<State> partials) {
-  dispatch_form(form, [&]<Form kForm>() {
+  dispatch_form(form, [&]<Form kForm> {
     launch_sweep<reduce_kernel<State, kForm, kSumsExps>>(context, sweep, tiling, partials);
   });
 }

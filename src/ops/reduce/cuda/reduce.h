@@ -20,7 +20,7 @@ void launch_partial_masses(const Context& context, const Sweep& sweep, Form form
 /// Calls `body.operator()<form>()` for one of the forms of a reduction.
 template <class Body>
 void dispatch_form(Form form, Body body) {
-  const auto among = [&]<Form... kForms>() {
+  const auto among = [&]<Form... kForms> {
     (void)((form == kForms && (body.template operator()<kForms>(), true)) || ...);
   };
   among.template operator()<Form::kPlainRows, Form::kAnyRows, Form::kPlainColumns,

@@ -74,8 +74,9 @@ struct ArgmaxState {
     float top = tile.values[line][0] + 0.0F;
     int place = 0;
 #pragma unroll
-    for (int at = 1; at < Tile::kLength; ++at)
+    for (int at = 1; at < Tile::kLength; ++at) {
       place = rises(top, tile.values[line][at] + 0.0F) ? at : place;
+    }
     const std::int64_t own = tile.first.index + tile.distance_of(place) * sweep.run.step.index;
     if constexpr (Tile::kAscends) {
       index = rises(max, top) || (tile.is_first && tile.length > 0) ? own : index;
@@ -137,8 +138,9 @@ struct MassState {
     const float shift = shift_below(top);
     float weights[Tile::kLength];
 #pragma unroll
-    for (int at = 0; at < Tile::kLength; ++at)
+    for (int at = 0; at < Tile::kLength; ++at) {
       weights[at] = quick_exp(tile.values[line][at] - shift);
+    }
     sum += fold(weights, Sum{});
   }
 
@@ -192,7 +194,7 @@ struct Partials {
   /// Each member of a team merges its share.
   template <int kLines, class Walker>
   __device__ __forceinline__ void merge_into(State (&own)[kLines], const Walker& walker) const {
-#pragma unroll(kLines == 1 ? 4 : 1)
+#pragma unroll kQuad / kLines
     for (unsigned split = walker.seat().member; split < splits; split += 1U << walker.team().bits) {
       walker.for_each_line([&](int line) { own[line].merge(at(walker.number_of(line), split)); });
     }

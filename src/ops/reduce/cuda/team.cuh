@@ -43,17 +43,19 @@ struct Team : WarpTeam {
     if (__builtin_expect(warps() == 1, kCount == 1)) return;
     auto* const partials = static_cast<T*>(storage<kCount>());
 #pragma unroll
-    for (int item = 0; item < kCount; ++item)
+    for (int item = 0; item < kCount; ++item) {
       partials[item * kSweepThreads + thread_id()] = values[item];
+    }
     __syncthreads();
     const T* const first = partials + first_peer();
 #pragma unroll
     for (int item = 0; item < kCount; ++item) {
-      values[item] = first[item * kSweepThreads];
+      values[item] = first[std::size_t{kSweepThreads} * item];
 #pragma unroll
       for (int warp = 1; warp < kSweepThreads / kWarpSize; ++warp) {
-        if (warp < warps())
+        if (warp < warps()) {
           values[item] = op(values[item], first[item * kSweepThreads + warp * kWarpSize]);
+        }
       }
     }
     __syncthreads();

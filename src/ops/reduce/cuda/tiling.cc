@@ -51,7 +51,7 @@ Tiling tile(const Sweep& sweep, int quads, int span_bits, int most_team_bits) {
   tiling.aligned = is_aligned(sweep);
   // More would only queue before the prior kernel's own last loads.
   constexpr int kEarlyBytes = 4 << 20;
-  tiling.early_blocks = kEarlyBytes / (kSweepThreads * quads * kQuad * size_of(sweep.x.dtype));
+  tiling.early_blocks = kEarlyBytes / (kQuad * quads * kSweepThreads * size_of(sweep.x.dtype));
   tiling.units_in_lines = divide_up(sweep.lines.size, sweep.across ? kQuad << span_bits : 1);
   tiling.units = tiling.units_in_lines * sweep.outer.count();
   const std::int64_t width = length << tiling.team_bits;
@@ -82,8 +82,8 @@ Tiling tile_reduction(const Sweep& sweep, Form form, int most_team_bits, int mul
   for (int span_bits = widest_span(sweep);; --span_bits) {
     Tiling tiling = tile(sweep, traits_of(form).quads, span_bits,
                          std::min(kSweepThreadBits - span_bits, most_team_bits));
-    const std::int64_t threads = tiling.units << (span_bits + tiling.team_bits);
-    const std::int64_t wanted = running * kSweepThreads / threads;
+    const std::int64_t teams = running << (kSweepThreadBits - span_bits - tiling.team_bits);
+    const std::int64_t wanted = teams / std::max<std::int64_t>(tiling.units, 1);
     if (tiling.tiles <= kFewTiles || wanted <= 1) return tiling;
     // One block merges a line's splits, so only much work repays very many.
     const auto most_splits = std::clamp<std::int64_t>(tiling.tiles / 32, 4096, 32768);

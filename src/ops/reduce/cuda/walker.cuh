@@ -56,7 +56,7 @@ class Walker {
       : sweep_(sweep), tiling_(tiling), seat_(seat), team_bits_(team_bits) {
     std::int64_t line = seat.unit;
     std::int64_t outer = 0;
-    if (!kPlain && __builtin_expect(sweep.outer.rank > 0, 0)) {
+    if (!kPlain && sweep.outer.rank > 0) [[unlikely]] {
       outer = seat.unit / tiling.units_in_lines;
       origin_ = sweep.outer.at(outer, {});
       line -= outer * tiling.units_in_lines;
@@ -87,7 +87,7 @@ class Walker {
   [[nodiscard]] __device__ __forceinline__ int lines() const { return lines_; }
 
   [[nodiscard]] __device__ __forceinline__ Offsets origin_of(int line) const {
-    return origin_.plus(line * line_gap(), sweep_.lines.step);
+    return origin_.plus(std::int64_t{line} * line_gap(), sweep_.lines.step);
   }
 
   /// A line's place among all, where units are split.
@@ -146,7 +146,7 @@ class Walker {
   [[nodiscard]] __device__ __forceinline__ auto locate(unsigned number) const {
     const bool is_first = number == seat_.split;
     Offsets origin = origin_;
-    if (kInLoop && !kPlain && __builtin_expect(sweep_.segments.rank > 0, 0)) {
+    if (kInLoop && !kPlain && sweep_.segments.rank > 0) [[unlikely]] {
       origin = sweep_.segments.at(number % tiling_.segments, origin);
       number /= tiling_.segments;
     }
@@ -161,8 +161,8 @@ class Walker {
     tile.lines = lines_;
     tile.length = lines_ > 0 ? own_count(left, seat_.member, team_bits_, run_in_quads) : 0;
     tile.in_quads = kAcross ? in_quads_ : run_in_quads;
-    tile.first = origin.plus(
-        std::int64_t{number} * width + (run_in_quads ? kQuad : 1) * seat_.member, sweep_.run.step);
+    const int place = (run_in_quads ? kQuad : 1) * seat_.member;
+    tile.first = origin.plus(std::int64_t{number} * width + place, sweep_.run.step);
     return tile;
   }
 

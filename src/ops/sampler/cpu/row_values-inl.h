@@ -215,9 +215,13 @@ class RowValues {
       int first = 0;
       for (; first + kEach * kLanes <= count; first += kEach * kLanes) {
         Floats x[kEach];
-        for (int item = 0; item < kEach; ++item) x[item] = load(values + first + item * kLanes);
+        for (std::size_t item = 0; item < kEach; ++item) {
+          x[item] = load(values + first + item * kLanes);
+        }
         softcap.apply<Infinities::kStay>(x);
-        for (int item = 0; item < kEach; ++item) store(x[item], values + first + item * kLanes);
+        for (std::size_t item = 0; item < kEach; ++item) {
+          store(x[item], values + first + item * kLanes);
+        }
       }
       for (; first < count; first += kLanes) {
         Floats x[] = {load_padded(values, first, count)};

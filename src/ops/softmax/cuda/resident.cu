@@ -83,11 +83,8 @@ __global__ void __launch_bounds__(std::is_void_v<Blocks> ? kSweepThreads : kMost
   team.reduce(sum, Sum{});
   own.sum = sum[0];
 
-  Mass row = own;
-  if constexpr (kShared) {
-    inbox.template post<Blocks>(seat.split, own);
-    row = merged(inbox, static_cast<int>(tiling.tiles));
-  }
+  if constexpr (kShared) inbox.template post<Blocks>(seat.split, own);
+  const Mass row = kShared ? merged(inbox, static_cast<int>(tiling.tiles)) : own;
   // The tile's own maximum may be far under the row's, where only `expf` is exact enough.
   const float drop = own.max - row.max;
   const float scale = takes_log ? 1 : (kShared ? expf(drop) : 1) * __frcp_rn(row.sum);

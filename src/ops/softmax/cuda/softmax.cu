@@ -54,7 +54,7 @@ void softmax(const Context& context, bool takes_log, const Sweep& sweep) {
   const Tiling tiling =
       tile_reduction(sweep, form, kSweepThreadBits, multiprocessors(context.device()));
   const auto launch_streaming = [&](Partials<MassState> partials) {
-    dispatch_form(form, [&]<Form kForm>() {
+    dispatch_form(form, [&]<Form kForm> {
       launch_sweep<streaming_kernel<kForm>>(context, sweep, tiling, partials, takes_log);
     });
   };
