@@ -203,10 +203,11 @@ std::optional<Sweep> SweepBuilder::reduction(bool needs_elements, bool counts_pl
     sweep.segments.add(own);
   }
   if (is_empty(writes_total_ ? total_.view.value_or(x_) : x_)) return std::nullopt;
-  constexpr int kShortRun = 24;
+  // A GPU pays for a whole sector with each strided element.
+  const int short_run = context_.device().is_cuda() ? 4 : 24;
   between.fold();
   sweep.segments.fold();
-  sweep.run = length > 0 ? take_finest(sweep.segments, kShortRun)
+  sweep.run = length > 0 ? take_finest(sweep.segments, short_run)
                          : Axis{.size = 0, .step = {.x = 1, .y = 1}};
   settle_lines(sweep, between, context_.device());
   return sweep;

@@ -14,15 +14,17 @@ HWY_BEFORE_NAMESPACE();
 namespace logitkit::cpu::HWY_NAMESPACE {
 
 /// Makes a `Rule` of a function of one vector. A rule is built from the first of the panel's
-/// totals, and `apply(values, by_line)` changes some vectors; `by_line(i)` gives the i-th's shift
-/// and total.
+/// totals, and `apply(values, by_line)` changes up to `kEach` vectors; `by_line(i)` gives the
+/// i-th's shift and total.
 template <Floats (*kFunction)(Floats x, Floats shift, Floats total)>
 struct EachVector {
+  static constexpr int kEach = 8;
+
   explicit EachVector(float /*total*/) {}
 
   template <std::size_t kCount, class ByLine>
   HWY_INLINE void apply(Floats (&values)[kCount], const ByLine& by_line) const {
-    HWY_UNROLL(4)
+    HWY_UNROLL(8)
     for (std::size_t item = 0; item < kCount; ++item) {
       Floats shift;
       Floats total;
@@ -35,6 +37,8 @@ struct EachVector {
 /// exp(x), or with `kShifts` exp(x + shift).
 template <bool kShifts>
 struct ExpRule {
+  static constexpr int kEach = 4;
+
   explicit ExpRule(float /*total*/) {}
 
   template <std::size_t kCount, class ByLine>
@@ -51,7 +55,6 @@ struct ExpRule {
 template <class Rule, class In, class Out, bool kAcross>
 HWY_INLINE void map_row(const Rule& rule, const In* from, Out* to, int width, const float* shifts,
                         const float* totals) {
-  constexpr int kEach = 4;
   constexpr int kAhead = 2048 / sizeof(In);
   const Floats own_shift = splat(*shifts);
   const Floats own_total = splat(*totals);
@@ -73,19 +76,24 @@ HWY_INLINE void map_row(const Rule& rule, const In* from, Out* to, int width, co
   while (width >= 16 * kLanes && at < to_boundary) {
     at += map_some(lesser(kLanes, to_boundary - at));
   }
-  for (; at + kEach * kLanes <= width; at += kEach * kLanes) {
-    Floats values[kEach];
-    HWY_UNROLL(4)
-    for (int item = 0; item < kEach; ++item) {
-      prefetch_line(from + at + kAhead, item * kLanes);
-      values[item] = load(from + at + item * kLanes);
+  const auto map_whole = [&](auto each) LOGITKIT_INLINE_LAMBDA {
+    constexpr int kEach = each;
+    for (; at + kEach * kLanes <= width; at += kEach * kLanes) {
+      Floats values[kEach];
+      HWY_UNROLL(8)
+      for (int item = 0; item < kEach; ++item) {
+        prefetch_line(from + at + kAhead, item * kLanes);
+        values[item] = load(from + at + item * kLanes);
+      }
+      rule.apply(values, by_line);
+      HWY_UNROLL(4)
+      for (int item = 0; item < kEach; item += 2) {
+        store(values[item], values[item + 1], to + at + item * kLanes);
+      }
     }
-    rule.apply(values, by_line);
-    HWY_UNROLL(4)
-    for (int item = 0; item < kEach; item += 2) {
-      store(values[item], values[item + 1], to + at + item * kLanes);
-    }
-  }
+  };
+  map_whole(std::integral_constant<int, Rule::kEach>{});
+  if constexpr (Rule::kEach > 4) map_whole(std::integral_constant<int, 4>{});
   while (at < width) at += map_some(lesser(kLanes, width - at));
 }
 

@@ -30,6 +30,8 @@ HWY_INLINE Floats probability(Floats x, Floats shift, Floats scale) {
 }
 
 struct SoftcapRule {
+  static constexpr int kEach = 4;
+
   explicit SoftcapRule(float cap) : softcap(cap) {}
 
   template <std::size_t kCount, class ByLine>
