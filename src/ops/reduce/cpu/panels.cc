@@ -32,13 +32,15 @@ void gather(const Panel& panel, std::int64_t stride, void* to) {
 
 }  // namespace
 
-Panels::Panels(const Sweep& sweep, bool read_twice) : sweep(sweep), kernels(sweep_kernels()) {
+Panels::Panels(const Sweep& sweep, Use use) : sweep(sweep), kernels(sweep_kernels()) {
   // Rows that are read twice, or copied, stay in L1. Other panels stream better if they are large.
-  constexpr std::int64_t kMostVectors = 512;
+  constexpr std::int64_t kMostVectors = 512;  // A fold of more would stray from pairwise.
   constexpr std::int64_t kMostRows = 64;
-  const bool is_reread = read_twice || !is_contiguous(sweep, &Offsets::x) || has_strided_y(sweep);
+  const bool is_reread =
+      use == Use::kFoldAgain || !is_contiguous(sweep, &Offsets::x) || has_strided_y(sweep);
   const std::int64_t area = is_reread && !sweep.across ? 4096 : 65536;
-  const std::int64_t longest = sweep.across ? kMostRows : kMostVectors * kernels.lanes;
+  const std::int64_t widest = use == Use::kMap ? area : kMostVectors * kernels.lanes;
+  const std::int64_t longest = sweep.across ? kMostRows : widest;
   most_length = static_cast<int>(std::clamp<std::int64_t>(sweep.run.size, 1, longest));
   const std::uint64_t fit = std::clamp<std::int64_t>(area / most_length, 1, 2048);
   most_lines = static_cast<int>(std::min<std::uint64_t>(std::bit_floor(fit), sweep.lines.size));

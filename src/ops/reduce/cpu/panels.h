@@ -23,10 +23,12 @@ struct Chunk {
   std::int64_t to_next;
 };
 
+/// What is done with each panel, which sets its size.
+enum class Use : std::uint8_t { kMap, kFoldOnce, kFoldAgain };
+
 class Panels {
  public:
-  /// Panels that are `read_twice` are smaller.
-  Panels(const Sweep& sweep, bool read_twice);
+  Panels(const Sweep& sweep, Use use);
 
   [[nodiscard]] Unit unit(std::int64_t number) const;
   [[nodiscard]] Chunk chunk(const Unit& unit, std::int64_t number) const;

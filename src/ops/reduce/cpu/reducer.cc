@@ -191,7 +191,8 @@ void reduce_units(const Context& context, const Panels& panels, Reduction reduct
 }  // namespace logitkit::cpu
 
 void logitkit::reduce_on_cpu(const Context& context, Reduction reduction, const Sweep& sweep) {
-  const cpu::Panels panels(sweep, reduction != Reduction::kSum && reduction != Reduction::kMax);
+  const bool folds_once = reduction == Reduction::kSum || reduction == Reduction::kMax;
+  const cpu::Panels panels(sweep, folds_once ? cpu::Use::kFoldOnce : cpu::Use::kFoldAgain);
   const auto finish = panels.kernels.reduce(reduction, sweep.x.dtype, sweep.across).finish;
   const auto write = [&](const cpu::Reduced& reduced) {
     if (reduced.first_chunk != 0) return;

@@ -53,7 +53,7 @@ void read_twice(const Context& context, const cpu::Panels& panels, bool takes_lo
 }  // namespace
 
 void map_on_cpu(const Context& context, Map map, const Sweep& sweep) {
-  const cpu::Panels panels(sweep, false);
+  const cpu::Panels panels(sweep, cpu::Use::kMap);
   const cpu::MapKernel kernel =
       cpu::softmax_kernels().map(map, sweep.x.dtype, cpu::Stage::written_type(sweep), sweep.across);
   const std::int64_t count = panels.units * panels.chunks;
@@ -73,7 +73,7 @@ void map_on_cpu(const Context& context, Map map, const Sweep& sweep) {
 }
 
 void softmax_on_cpu(const Context& context, bool takes_log, const Sweep& sweep) {
-  const cpu::Panels panels(sweep, true);
+  const cpu::Panels panels(sweep, cpu::Use::kFoldAgain);
   if (!takes_log && cpu::Terms::fit(panels)) {
     scale_kept_terms(context, panels);
   } else {
