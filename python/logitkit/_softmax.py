@@ -37,7 +37,7 @@ def tanh(x: Array, *, dtype: object = None, out: Array | None = None) -> Any:
 
 
 def softcap(x: Array, cap: float, *, dtype: object = None, out: Array | None = None) -> Any:
-    """`cap * tanh(x / cap)`, for a finite `cap` from 2**-126 up. Infinities give `cap` or `-cap`."""
+    """`cap * tanh(x / cap)`, for a finite `cap` from 2**-126 up. Infinities give +-`cap`."""
     return returned(x, _core.softcap(x, cap, dtype_name(dtype), out), out)
 
 
