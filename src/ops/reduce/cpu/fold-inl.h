@@ -64,9 +64,21 @@ HWY_INLINE Floats max_of_halves(const T* row, int width, std::int64_t ahead) {
                        greater_half(hn::BitCast(halves, most_signed)));
 }
 
+/// Where the next pass will write a row. A fold that `kFetchesOutput` has the time to fetch it.
+struct Output {
+  const std::byte* data;
+  std::int64_t element_bytes;
+};
+
+HWY_INLINE Output output_of(const Panel& panel, int row) {
+  if (panel.y_bytes == 0) return {static_cast<const std::byte*>(panel.x), 0};
+  return {static_cast<const std::byte*>(panel.y) + row * panel.y_step * panel.y_bytes,
+          panel.y_bytes};
+}
+
 /// Leaves the lanes to be combined. It asks the cache for the elements `ahead` of those it reads.
 template <class Fold, class T>
-HWY_INLINE Floats fold_row(const T* row, float* terms, int width, Floats given,
+HWY_INLINE Floats fold_row(const T* row, float* terms, Output output, int width, Floats given,
                            std::int64_t ahead) {
   if constexpr (Fold::kIsMax && sizeof(T) == 2) {
     if (width >= 16 * kLanes) return max_of_halves<Fold>(row, width, ahead);
@@ -75,6 +87,7 @@ HWY_INLINE Floats fold_row(const T* row, float* terms, int width, Floats given,
     return Fold::term(x, given, hn::Add(hn::Iota(kFloats, 0), splat(static_cast<float>(at))));
   };
   const auto term_at = [&](int at) LOGITKIT_INLINE_LAMBDA {
+    if (Fold::kFetchesOutput) __builtin_prefetch(output.data + at * output.element_bytes);
     const Floats term = term_of(load(row + at), at);
     if (Fold::kKeeps) store(term, terms + at);
     return term;
@@ -130,8 +143,9 @@ HWY_INLINE void fold_rows(Panel panel, const float* given, std::int64_t ahead, f
     const int count = lesser(kLanes, panel.rows - first);
     Floats vectors[kLanes];
     for (int line = 0; line < count; ++line, row += panel.x_step) {
-      vectors[line] = fold_row<Fold>(row, terms_of<Fold>(panel, first + line), panel.width,
-                                     Fold::prepare(splat(given[first + line])), ahead);
+      vectors[line] =
+          fold_row<Fold>(row, terms_of<Fold>(panel, first + line), output_of(panel, first + line),
+                         panel.width, Fold::prepare(splat(given[first + line])), ahead);
     }
     store(count == kLanes ? fold_lanes<Fold>(vectors, kLanes) : fold_lanes<Fold>(vectors, count),
           to + first);

@@ -20,6 +20,7 @@ struct SumFold {
   static constexpr int kFan = 8;
   static constexpr bool kKeeps = false;
   static constexpr bool kIsMax = false;
+  static constexpr bool kFetchesOutput = false;
   static HWY_INLINE Floats prepare(Floats given) { return given; }
   static HWY_INLINE Floats combine(Floats a, Floats b) { return hn::Add(a, b); }
   static HWY_INLINE Floats term(Floats x, Floats /*given*/, Floats /*places*/) { return x; }
@@ -50,6 +51,7 @@ template <bool kKeepsTerms>
 struct MassFold : SumFold {
   static constexpr int kFan = 4;  // More would not fit in the registers.
   static constexpr bool kKeeps = kKeepsTerms;
+  static constexpr bool kFetchesOutput = !kKeepsTerms;
   static HWY_INLINE Floats prepare(Floats max) { return hn::Max(max, splat(-kMaxFloat)); }
   static HWY_INLINE Floats term(Floats x, Floats max, Floats /*places*/) {
     return exp_of_nonpositive(hn::Sub(x, max));

@@ -19,6 +19,7 @@ struct Panel {
   int rows;
   int width;
   std::int64_t to_next;  ///< From `x` to that of the panel which probably follows.
+  int y_bytes;  ///< Of an element of `y`, if fetching that before its pass would pay; else 0.
 };
 
 /// The most lanes of any instruction set. Arrays by line have room for a whole last vector.

@@ -121,13 +121,15 @@ void Stage::read_totals(const Unit& unit) const {
 Panel Stage::open(const Chunk& chunk, bool reads_x) const {
   const Sweep& sweep = panels_.sweep;
   const Offsets& step = between_rows(sweep).step;
+  const bool fetches_y = sweep.y.data != nullptr && y_ == nullptr && panels_.units_stay_cached();
   Panel panel{.x = sweep.x.at(chunk.origin.x),
               .x_step = step.x,
               .y = sweep.y.at(chunk.origin.y),
               .y_step = step.y,
               .rows = sweep.across ? chunk.length : chunk.lines,
               .width = sweep.across ? chunk.lines : chunk.length,
-              .to_next = chunk.to_next};
+              .to_next = chunk.to_next,
+              .y_bytes = fetches_y ? size_of(sweep.y.dtype) : 0};
   if (x_ != nullptr && reads_x) {
     dispatch_float(sweep.x.dtype, [&]<class T>(std::type_identity<T>) {
       gather<T>(panel, along_rows(sweep).step.x, x_);

@@ -34,6 +34,8 @@ class Panels {
   [[nodiscard]] Chunk chunk(const Unit& unit, std::int64_t number) const;
 
   [[nodiscard]] std::int64_t area() const { return std::int64_t{most_lines} * most_length; }
+  /// Whether a unit, as f32, stays in a megabyte of cache between two passes.
+  [[nodiscard]] bool units_stay_cached() const { return chunks * area() <= 1 << 18; }
   /// Room for a value for each line of a unit.
   [[nodiscard]] std::size_t padded_lines() const {
     return round_up(most_lines + kMostLanes, kMostLanes);

@@ -8,12 +8,9 @@
 namespace logitkit::cpu {
 
 /// The exponentials of one unit, each chunk's under its own maxima, between a softmax's two passes.
-/// They lie in the output if that is f32.
+/// They lie in the output if that is f32. Terms that would leave the cache are not worth keeping.
 class Terms {
  public:
-  /// Beyond a megabyte they would leave the cache, and taking them again costs no more.
-  static bool fit(const Panels& panels) { return panels.chunks * panels.area() <= 1 << 18; }
-
   explicit Terms(const Panels& panels)
       : lines_(static_cast<std::int64_t>(panels.padded_lines())),
         area_(Stage::writes_floats_in_place(panels.sweep)

@@ -74,7 +74,7 @@ void map_on_cpu(const Context& context, Map map, const Sweep& sweep) {
 
 void softmax_on_cpu(const Context& context, bool takes_log, const Sweep& sweep) {
   const cpu::Panels panels(sweep, cpu::Use::kFoldAgain);
-  if (!takes_log && cpu::Terms::fit(panels)) {
+  if (!takes_log && panels.units_stay_cached()) {
     scale_kept_terms(context, panels);
   } else {
     read_twice(context, panels, takes_log);
