@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "argument.h"
+#include "logitkit/per_row.h"
 #include "logitkit/view.h"
 
 namespace logitkit::python {
@@ -64,5 +65,14 @@ class Arrays {
   std::forward_list<std::vector<std::int32_t>> small_integers_;
   std::forward_list<std::vector<float>> floats_;
 };
+
+/// A plain number through `read`, which makes no array of it, and all else as an array.
+template <class Scalar, class T = Scalar>
+PerRow<T> per_row(Arrays& arrays, const Argument& argument, Scalar (Argument::*read)() const,
+                  Arrays::Items items) {
+  PyObject* value = argument.value.ptr();
+  if (PyFloat_Check(value) || PyLong_Check(value)) return (argument.*read)();
+  return arrays.read(argument, items);
+}
 
 }  // namespace logitkit::python

@@ -131,14 +131,6 @@ nb::object run_draw(RowCall& call, Device device, const Dims& rows, const nb::tu
   return results.finish();
 }
 
-template <class T>
-PerRow<T> per_row(Arrays& arrays, const Argument& argument, T (Argument::*read)() const,
-                  Items items) {
-  PyObject* value = argument.value.ptr();
-  if (PyFloat_Check(value) || PyLong_Check(value)) return (argument.*read)();
-  return arrays.read(argument, items);
-}
-
 nb::object sample_tokens(nb::handle logits, const nb::tuple& filters, nb::handle seed,
                          nb::handle position, nb::handle softcap, nb::handle vocab_size,
                          const nb::tuple& row_options, const nb::tuple& logprob_options,

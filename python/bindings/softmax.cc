@@ -9,9 +9,8 @@ namespace logitkit::python {
 namespace {
 
 PerRow<float> by_row(FloatCall& call, const char* name, nb::handle value) {
-  const Argument argument = call.argument(name, value);
-  if (PyFloat_Check(value.ptr()) || PyLong_Check(value.ptr())) return argument.real();
-  return call.arrays.read(argument, Arrays::Items::kReals);
+  return per_row<double, float>(call.arrays, call.argument(name, value), &Argument::real,
+                                Arrays::Items::kReals);
 }
 
 /// For an op whose result has the shape of its input.

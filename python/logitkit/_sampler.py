@@ -12,7 +12,7 @@ from logitkit._arrays import (
     as_list,
     dtype_name,
     gpu_index,
-    in_kind_of,
+    returned,
 )
 from logitkit._params import SamplingParams
 from logitkit._result import BeamCandidates, LogprobsMode, Sampled, new_result
@@ -245,7 +245,7 @@ class Sampler:
             out,
             status,
         )
-        return in_kind_of(logits, result) if out is None else out
+        return returned(logits, result, out)
 
     def probs(
         self,
@@ -268,7 +268,7 @@ class Sampler:
         result = self._core.probs(
             logits, slots, (mask, bias, logit_rows, mask_rows, bias_rows), out, status
         )
-        return in_kind_of(logits, result) if out is None else out
+        return returned(logits, result, out)
 
     def beam_candidates(
         self,
