@@ -32,7 +32,7 @@ struct Cluster {
   }
   static __device__ __forceinline__ unsigned index() { return __clusterIdx().x; }
 
-  /// Reads the same variable, of one or two words, in the shared memory of any of the blocks.
+  /// Reads the same variable, of 1, 2 or 4 words, in the shared memory of any of the blocks.
   template <class T>
   static __device__ __forceinline__ T read(const T& variable, int rank) {
     const auto own = static_cast<unsigned>(__cvta_generic_to_shared(&variable));
@@ -41,6 +41,13 @@ struct Cluster {
     if constexpr (sizeof(T) == 4) {
       std::uint32_t bits;
       asm volatile("ld.shared::cluster.u32 %0, [%1];" : "=r"(bits) : "r"(address) : "memory");
+      return reinterpret<T>(bits);
+    } else if constexpr (sizeof(T) == 16) {
+      uint4 bits;
+      asm volatile("ld.shared::cluster.v4.u32 {%0, %1, %2, %3}, [%4];"
+                   : "=r"(bits.x), "=r"(bits.y), "=r"(bits.z), "=r"(bits.w)
+                   : "r"(address)
+                   : "memory");
       return reinterpret<T>(bits);
     } else {
       std::uint64_t bits;

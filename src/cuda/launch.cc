@@ -69,6 +69,16 @@ int multiprocessors(Device device) { return attribute_of<cudaDevAttrMultiProcess
 
 int cache_bytes(Device device) { return attribute_of<cudaDevAttrL2CacheSize>(device); }
 
+int compute_capability(Device device) {
+  return 10 * attribute_of<cudaDevAttrComputeCapabilityMajor>(device) +
+         attribute_of<cudaDevAttrComputeCapabilityMinor>(device);
+}
+
+void allow_shared_bytes(const void* kernel, int bytes) {
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes),
+        "reserving shared memory");
+}
+
 int allow_large_clusters(const void* kernel, unsigned threads) {
   check(cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1),
         "allowing large clusters");

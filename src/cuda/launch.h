@@ -71,6 +71,12 @@ int multiprocessors(Device device);
 /// Of its L2 cache.
 int cache_bytes(Device device);
 
+/// 90 for Hopper.
+int compute_capability(Device device);
+
+/// Lets a kernel have so much dynamic shared memory on the current device.
+void allow_shared_bytes(const void* kernel, int bytes);
+
 inline constexpr int kLargestCluster = 16;
 
 /// Lets a kernel have clusters beyond the portable 8, and returns the largest that blocks of so

@@ -4,12 +4,10 @@
 
 #include "core/dispatch.h"
 #include "cuda/octet.cuh"
+#include "cuda/quad.h"
 #include "cuda/tile_store.cuh"
 
 namespace logitkit::cuda {
-
-/// Four elements are 8 or 16 bytes, so a warp's quads fill whole sectors whatever the two types.
-inline constexpr int kQuad = 4;
 
 /// Where a patch begins in an array, and the array's strides.
 struct Placement {

@@ -4,11 +4,11 @@
 #include <bit>
 
 #include "core/check.h"
+#include "cuda/quad.h"
 
 namespace logitkit::cuda {
 namespace {
 
-constexpr std::int64_t kQuad = 4;
 constexpr unsigned kFewTiles = 3;  // One team takes them in less time than a split would cost.
 
 bool is_aligned(const Sweep& sweep, const Operand& operand, std::int64_t Offsets::* member) {
@@ -28,7 +28,9 @@ bool is_aligned(const Sweep& sweep) {
 
 /// A warp's width of quads, unless there are fewer lines.
 int widest_span(const Sweep& sweep) {
-  return sweep.across ? std::min(bits_for(divide_up(sweep.lines.size, kQuad)), kWarpBits) : 0;
+  return sweep.across
+             ? std::min(bits_for(divide_up<std::int64_t>(sweep.lines.size, kQuad)), kWarpBits)
+             : 0;
 }
 
 }  // namespace
@@ -52,7 +54,8 @@ Tiling tile(const Sweep& sweep, int quads, int span_bits, int most_team_bits) {
   // More would only queue before the prior kernel's own last loads.
   constexpr int kEarlyBytes = 4 << 20;
   tiling.early_blocks = kEarlyBytes / (kQuad * quads * kSweepThreads * size_of(sweep.x.dtype));
-  tiling.units_in_lines = divide_up(sweep.lines.size, sweep.across ? kQuad << span_bits : 1);
+  tiling.units_in_lines =
+      divide_up<std::int64_t>(sweep.lines.size, sweep.across ? kQuad << span_bits : 1);
   tiling.units = tiling.units_in_lines * sweep.outer.count();
   const std::int64_t width = length << tiling.team_bits;
   const std::int64_t tiles_in_run = divide_up(sweep.run.size, width);

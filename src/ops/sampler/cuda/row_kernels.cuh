@@ -81,8 +81,7 @@ class RowKernels {
     if (cuda::load(kernel).sharedSizeBytes + sizeof(Shared) > kMostBytes) {
       fail(Error::Kind::kRuntime, "CUDA", "a kernel was built with over 99 KB of shared memory");
     }
-    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, sizeof(Shared)),
-          "reserving shared memory");
+    allow_shared_bytes(reinterpret_cast<const void*>(kernel), sizeof(Shared));
   }
 };
 
