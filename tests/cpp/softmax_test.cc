@@ -11,43 +11,15 @@
 
 #include "logitkit/logitkit.h"
 #include "math/bits.h"
+#include "tests/cpp/on_each_isa.h"
 
 namespace logitkit {
 namespace {
 
-class OnEachIsa : public testing::TestWithParam<std::string> {
- protected:
-  void SetUp() override { set_cpu_isa(GetParam()); }
-  void TearDown() override { set_cpu_isa(cpu_isas().front()); }
+using SoftmaxOnEachIsa = OnEachIsa;
 
-  const Context context_ = Context::cpu();
-};
-
-INSTANTIATE_TEST_SUITE_P(Softmax, OnEachIsa, testing::ValuesIn(cpu_isas()),
+INSTANTIATE_TEST_SUITE_P(Softmax, SoftmaxOnEachIsa, testing::ValuesIn(cpu_isas()),
                          [](const auto& info) { return info.param; });
-
-/// The gap between the values of `T` at `x`.
-template <class T>
-double ulp(double x) {
-  constexpr bool kHalf = std::is_same_v<T, Float16>;
-  constexpr int kDigits = kHalf ? 10 : sizeof(T) == 2 ? 7 : 23;  // NOLINT(*-nested-conditional-*)
-  return std::ldexp(1.0, std::clamp(std::ilogb(x), kHalf ? -14 : -126, 127) - kDigits);
-}
-
-/// `allowed` is the error in f32.
-template <class T>
-testing::AssertionResult is_within(T result, double exact, double allowed) {
-  const double got = widen(result);
-  if (sizeof(T) == 2) allowed += ulp<T>(exact);
-  const double largest = std::is_same_v<T, Float16> ? 65504 : kMaxFloat;
-  if (got == exact || (std::isnan(got) && std::isnan(exact)) ||
-      (std::isfinite(exact) && std::abs(got - exact) <= allowed) ||
-      (got == 0 && std::abs(exact) < 1.0001 * kMinNormalFloat) ||
-      (std::isinf(got) && std::copysign(1, got) * exact + allowed > largest)) {
-    return testing::AssertionSuccess();
-  }
-  return testing::AssertionFailure() << got << " for " << exact;
-}
 
 template <class Out, class In>
 void expect_elementwise_ops(const Context& context, const std::vector<In>& x) {
@@ -77,14 +49,14 @@ std::vector<T> every_value() {
   return values;
 }
 
-TEST_P(OnEachIsa, MapsEvery16BitValue) {
+TEST_P(SoftmaxOnEachIsa, MapsEvery16BitValue) {
   expect_elementwise_ops<Float16>(context_, every_value<Float16>());
   expect_elementwise_ops<BFloat16>(context_, every_value<BFloat16>());
   expect_elementwise_ops<float>(context_, every_value<Float16>());
   expect_elementwise_ops<float>(context_, every_value<BFloat16>());
 }
 
-TEST_P(OnEachIsa, MapsFloatsFromEndToEnd) {
+TEST_P(SoftmaxOnEachIsa, MapsFloatsFromEndToEnd) {
   std::mt19937 random(1);
   std::vector<float> x(60'001);
   std::ranges::generate(x,
@@ -177,7 +149,7 @@ void expect_along_both_axes(const Context& context, std::int64_t length) {
   }
 }
 
-TEST_P(OnEachIsa, ReducesAndNormalisesAlongEitherAxis) {
+TEST_P(SoftmaxOnEachIsa, ReducesAndNormalisesAlongEitherAxis) {
   for (const int length : {1, 3, 7, 64, 300, 513, 9001}) {
     expect_along_both_axes<float>(context_, length);
     expect_along_both_axes<Float16>(context_, length);
@@ -186,7 +158,7 @@ TEST_P(OnEachIsa, ReducesAndNormalisesAlongEitherAxis) {
   expect_along_both_axes<float>(context_, 50'257);
 }
 
-TEST_P(OnEachIsa, SumsExponentialsUnderEachRowsShift) {
+TEST_P(SoftmaxOnEachIsa, SumsExponentialsUnderEachRowsShift) {
   std::array<float, 6> x{1, 2, 3, -kInfinity, 50, 50};
   const std::array<float, 2> shifts{-3, -50};
   std::array<float, 2> totals{};
