@@ -1,9 +1,10 @@
 include(FetchContent)
 
 # Provides a package: an installed copy; else conda-forge's, if micromamba, mamba or conda is on the
-# PATH; else a pinned source archive, built here with OPTIONS.
+# PATH; else a pinned source archive, built here with OPTIONS. HEADERS names a target to make of
+# the archive's include folder, in place of its own build.
 function(logitkit_require package)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "VERSION;CONDA;URL" "OPTIONS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "VERSION;CONDA;URL;HEADERS" "OPTIONS")
   set(prefix "${PROJECT_BINARY_DIR}/conda/${package}")
   find_package(${package} ${arg_VERSION} CONFIG QUIET GLOBAL PATHS "${prefix}")
   if(${package}_FOUND)
@@ -28,10 +29,18 @@ function(logitkit_require package)
     string(REPLACE "=" ";" name_and_value "${option}")
     set(${name_and_value} CACHE INTERNAL "")
   endforeach()
-  FetchContent_Declare(${package} URL "${arg_URL}" DOWNLOAD_EXTRACT_TIMESTAMP OFF SYSTEM)
+  if(arg_HEADERS)
+    set(unbuilt SOURCE_SUBDIR include)
+  endif()
+  FetchContent_Declare(${package} URL "${arg_URL}" DOWNLOAD_EXTRACT_TIMESTAMP OFF SYSTEM ${unbuilt})
   FetchContent_MakeAvailable(${package})
   FetchContent_GetProperties(${package} SOURCE_DIR source)
-  set_property(DIRECTORY "${source}" PROPERTY EXCLUDE_FROM_ALL ON)
+  if(arg_HEADERS)
+    add_library(${arg_HEADERS} INTERFACE IMPORTED GLOBAL)
+    target_include_directories(${arg_HEADERS} INTERFACE "${source}/include")
+  else()
+    set_property(DIRECTORY "${source}" PROPERTY EXCLUDE_FROM_ALL ON)
+  endif()
 endfunction()
 
 # Highway before 1.2 truncates to bfloat16, and lacks operations that the kernels use.
@@ -43,6 +52,14 @@ logitkit_require(hwy
           HWY_ENABLE_TESTS=OFF HWY_FORCE_STATIC_LIBS=ON)
 if(NOT TARGET hwy::hwy)
   add_library(hwy::hwy ALIAS hwy)
+endif()
+
+if(LOGITKIT_CUDA)
+  logitkit_require(NvidiaCutlass
+    VERSION 4.0
+    CONDA cutlass>=4.3,<5
+    URL https://github.com/NVIDIA/cutlass/archive/refs/tags/v4.3.5.tar.gz
+    HEADERS nvidia::cutlass::cutlass)
 endif()
 
 find_package(Threads REQUIRED)

@@ -10,6 +10,11 @@ else()
   list(APPEND sources ${stand_ins})
 endif()
 
+# Files named *.sm_90a.cu use instructions that only Hopper has, and are compiled for it alone.
+set(hopper_sources ${sources})
+list(FILTER hopper_sources INCLUDE REGEX "\\.sm_90a\\.cu$")
+list(FILTER sources EXCLUDE REGEX "\\.sm_90a\\.cu$")
+
 add_library(logitkit SHARED ${sources})
 add_library(logitkit::logitkit ALIAS logitkit)
 set_target_properties(logitkit PROPERTIES
@@ -22,7 +27,7 @@ target_include_directories(logitkit
   PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(logitkit PRIVATE hwy::hwy Threads::Threads)
 if(LOGITKIT_CUDA)
-  target_link_libraries(logitkit PRIVATE CUDA::cudart_static)
+  target_link_libraries(logitkit PRIVATE CUDA::cudart_static nvidia::cutlass::cutlass)
 endif()
 # The static CUDA runtime stays private, so that it cannot clash with a host's own.
 target_link_options(logitkit PRIVATE "LINKER:-z,defs" "LINKER:--exclude-libs,ALL")
@@ -37,6 +42,18 @@ target_compile_definitions(logitkit PRIVATE
 target_compile_options(logitkit PRIVATE
   "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-trapping-math;-fno-math-errno>"
   "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false>")
+
+if(LOGITKIT_CUDA)
+  add_library(logitkit_hopper OBJECT ${hopper_sources})
+  set_target_properties(logitkit_hopper PROPERTIES
+    CUDA_ARCHITECTURES 90a-real
+    CUDA_VISIBILITY_PRESET hidden
+    VISIBILITY_INLINES_HIDDEN ON
+    INCLUDE_DIRECTORIES "$<TARGET_PROPERTY:logitkit,INCLUDE_DIRECTORIES>"
+    COMPILE_OPTIONS "--fmad=false;-Xfatbin=-compress-all")
+  target_link_libraries(logitkit_hopper PRIVATE nvidia::cutlass::cutlass)
+  target_sources(logitkit PRIVATE "$<TARGET_OBJECTS:logitkit_hopper>")
+endif()
 
 # Compiles the GPU architectures side by side, and compresses their machine code.
 target_compile_options(logitkit PRIVATE

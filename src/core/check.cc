@@ -116,6 +116,16 @@ void Checker::small_array(std::string_view name, const View& view,
   Checker(op_, view.device.is_cuda() ? device_ : view.device).array(name, view, dtypes);
 }
 
+void Checker::parameter(std::string_view name, const View& view,
+                        std::initializer_list<DType> dtypes) const {
+  View aligned = view;
+  if (!view.device.is_cuda()) {
+    aligned.data = static_cast<const std::byte*>(view.data) -
+                   reinterpret_cast<std::uintptr_t>(view.data) % size_of(view.dtype);
+  }
+  array(name, aligned, dtypes);
+}
+
 void Checker::shape(std::string_view name, const View& view, const Dims& expected) const {
   value(std::ranges::equal(view.shape, expected), name, " must have shape ", expected, ", got ",
         view.shape);

@@ -65,6 +65,11 @@ class Checker {
   void small_array(std::string_view name, const View& view,
                    std::initializer_list<DType> dtypes) const;
 
+  /// An `array` of a model's, which on the host may begin at any byte: a checkpoint that is mapped
+  /// from its file, as GPT-2's is, leaves it so.
+  void parameter(std::string_view name, const View& view,
+                 std::initializer_list<DType> dtypes) const;
+
   void shape(std::string_view name, const View& view, const Dims& expected) const;
 
   /// An `array` of that shape, each element in a place of its own.

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "cuda/launch.h"
+#include "ops/linear/cuda/plan.h"
+#include "ops/linear/product.h"
+
+namespace logitkit::cuda {
+
+/// A matrix whose rows run along the depth.
+struct Rows {
+  const void* data;
+  std::int64_t count;
+  std::int64_t row_step;
+  std::int64_t step;
+};
+
+/// One launch: some of a product's tokens, by all of its weights.
+struct Job {
+  LinearPlan plan;
+  std::int64_t first_token;
+  Rows x;        ///< Those tokens: contiguous, and each aligned to 16 bytes.
+  Rows weight;   ///< As the caller holds them.
+  bool aligned;  ///< Whether the weights' contiguous stretches all begin at multiples of 16 bytes.
+  bool transposed;  ///< Whether the weights lie closer together along the outputs than the depth.
+  bool in_quads;    ///< Whether `out` and `c` are matrices of aligned, contiguous quads.
+  Product product;
+};
+
+inline LaunchShape launch_shape(const LinearPlan& plan, bool starts_early) {
+  const auto cluster = static_cast<unsigned>(plan.parts * plan.peers);
+  return {.blocks = plan.clusters * cluster,
+          .threads = static_cast<unsigned>(plan.threads()),
+          .shared_bytes = static_cast<std::size_t>(plan.shared_bytes),
+          .cluster = cluster > 1 ? cluster : 0,
+          .starts_early = starts_early};
+}
+
+/// Whether the code that the current device runs for the portable kernels has clusters.
+bool linear_has_clusters(Device device);
+
+void launch_portable(const Context& context, const Job& job);
+void launch_hopper(const Context& context, const Job& job);
+
+}  // namespace logitkit::cuda

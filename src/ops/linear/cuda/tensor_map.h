@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cuda.h>
+
+#include <cstdint>
+
+namespace logitkit::cuda {
+
+/// Describes `lines` contiguous lines of `length` 16-bit elements, `step` apart, to Hopper's copy
+/// engine. It is to copy swizzled boxes of `box_lines` by 128 bytes, with zeros past the edges.
+CUtensorMap tensor_map(const void* data, std::int64_t length, std::int64_t lines, std::int64_t step,
+                       int box_lines);
+
+}  // namespace logitkit::cuda
