@@ -48,4 +48,5 @@ NB_MODULE(_core, module) {
   lk::python::bind_sampler(module);
   lk::python::bind_softmax(module);
   lk::python::bind_reduce(module);
+  lk::python::bind_linear(module);
 }

@@ -10,6 +10,7 @@ from logitkit._core import (
     set_num_threads,
 )
 from logitkit._core import version as _version
+from logitkit._linear import linear
 from logitkit._params import SamplingParams
 from logitkit._reduce import argmax, logsumexp, max, sum
 from logitkit._result import BeamCandidates, Sampled, Scored, Status
@@ -43,6 +44,7 @@ __all__ = [
     "derive_seed",
     "exp",
     "get_num_threads",
+    "linear",
     "log_normalize",
     "log_softmax",
     "logprobs",
