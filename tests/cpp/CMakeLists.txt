@@ -11,12 +11,21 @@ endif()
 add_executable(cpp_tests EXCLUDE_FROM_ALL ${tests})
 target_include_directories(cpp_tests PRIVATE "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/src")
 target_link_libraries(cpp_tests PRIVATE logitkit::logitkit GTest::gtest_main)
-if(LOGITKIT_CUDA)  # The public device header must also compile as PyTorch's extensions do.
+if(LOGITKIT_CUDA)
+  target_link_libraries(cpp_tests PRIVATE nvidia::cutlass::cutlass)
+  # The public device headers must also compile as PyTorch's extensions do.
   add_library(extension_flags OBJECT EXCLUDE_FROM_ALL compile_only/extension_flags.cu)
   target_include_directories(extension_flags PRIVATE "${PROJECT_SOURCE_DIR}/include")
   add_dependencies(cpp_tests extension_flags)
 endif()
 gtest_discover_tests(cpp_tests DISCOVERY_MODE PRE_TEST)
+
+add_test(NAME Epilogue.AnUnknownTagSaysSo
+         COMMAND "${CMAKE_CXX_COMPILER}" -std=c++17 -fsyntax-only -DUNKNOWN
+                 "-I${PROJECT_SOURCE_DIR}/include"
+                 "${CMAKE_CURRENT_SOURCE_DIR}/compile_only/unknown_tag.cc")
+set_tests_properties(Epilogue.AnUnknownTagSaysSo PROPERTIES
+  PASS_REGULAR_EXPRESSION "unknown epilogue tag: use logitkit::epilogue::Bias")
 
 # Installs the package, then builds and runs the example as a project of its own.
 set(prefix "${CMAKE_CURRENT_BINARY_DIR}/installed")

@@ -18,6 +18,7 @@ ROOT = Path(__file__).parents[2]
         "docs/beams.md",
         "docs/speculation.md",
         "docs/softmax.md",
+        "docs/linear.md",
         pytest.param("docs/transformers.md", marks=pytest.mark.model),
     ],
 )

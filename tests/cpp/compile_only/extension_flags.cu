@@ -7,6 +7,7 @@
 // NOLINTEND(bugprone-reserved-identifier)
 
 #include "logitkit/cuda/reduce.cuh"
+#include "logitkit/epilogue.h"
 
 namespace lk = logitkit::cuda;
 
@@ -14,4 +15,5 @@ namespace lk = logitkit::cuda;
 __global__ void reduce_halves(__half* half, __nv_bfloat16* bfloat) {
   *half = lk::block_all_reduce(*half, lk::Sum{});
   *bfloat = lk::warp_reduce(*bfloat, lk::Max{});
+  *half = __float2half(logitkit::epilogue::BiasGelu{}(__half2float(*half), 1));
 }

@@ -1,0 +1,105 @@
+#include <gtest/gtest.h>
+
+#include <random>
+
+#include "ops/linear/cuda/planner.h"
+
+namespace logitkit::cuda {
+namespace {
+
+constexpr LinearGpu kH100{.multiprocessors = 132, .has_clusters = true, .is_hopper = true};
+constexpr LinearGpu kA100{.multiprocessors = 108};
+constexpr LinearGpu kBlackwell{.multiprocessors = 170, .has_clusters = true};
+
+/// Calls `visit(shape, gpu)` with sizes of every magnitude.
+template <class Visit>
+void for_random_shapes(Visit visit) {
+  constexpr DType kTypes[] = {DType::kFloat32, DType::kFloat16, DType::kBFloat16};
+  std::mt19937_64 random(0);
+  const auto size = [&](unsigned most_bits) {
+    return static_cast<std::int64_t>(1 + random() % (2U << random() % most_bits));
+  };
+  for (int turn = 0; turn < 3000; ++turn) {
+    const LinearShape shape{
+        size(14),         size(20), size(17), kTypes[random() % 3], kTypes[random() % 3],
+        random() % 4 != 0};
+    SCOPED_TRACE(testing::Message()
+                 << shape.tokens << " x " << shape.outputs << " x " << shape.depth);
+    for (const LinearGpu& gpu : {kH100, kA100, kBlackwell}) visit(shape, gpu);
+  }
+}
+
+int step_depth(const LinearPlan& plan, const LinearShape& shape) {
+  return plan.slices * kLineBytes / size_of(shape.dtype);
+}
+
+TEST(LinearPlan, CoversTheProductWithNoEmptyPart) {
+  for_random_shapes([](const LinearShape& shape, const LinearGpu& gpu) {
+    const LinearPlan plan = plan_linear(shape, gpu);
+    EXPECT_EQ(plan.token_tiles, divide_up<std::int64_t>(shape.tokens, plan.tile_tokens));
+    EXPECT_EQ(plan.output_turns,
+              divide_up(shape.outputs, std::int64_t{plan.tile_outputs} * plan.peers));
+    EXPECT_EQ(plan.steps, divide_up<std::int64_t>(shape.depth, step_depth(plan, shape)));
+    EXPECT_EQ(plan.parts, divide_up(plan.steps, plan.steps_a_part));
+    // Only Hopper's whole tiles take turns.
+    if (!plan.on_hopper || plan.parts > 1) {
+      EXPECT_EQ(plan.clusters, plan.turns());
+    }
+  });
+}
+
+TEST(LinearPlan, FitsTheGpu) {
+  for_random_shapes([](const LinearShape& shape, const LinearGpu& gpu) {
+    const LinearPlan plan = plan_linear(shape, gpu);
+    EXPECT_LE(plan.shared_bytes, plan.on_hopper ? 227 << 10 : 99 << 10);
+    EXPECT_LE(plan.parts * plan.peers, gpu.has_clusters ? 8 : 1);
+    EXPECT_TRUE(plan.parts == 1 || plan.peers == 1);
+    EXPECT_GE(plan.stages, 2);
+    EXPECT_EQ(plan.on_hopper,
+              gpu.is_hopper && shape.has_plain_weights && shape.dtype != DType::kFloat32);
+  });
+}
+
+TEST(LinearPlan, HasOneOrderOfSumsAtEveryBatchIfAsked) {
+  for_random_shapes([](LinearShape shape, const LinearGpu& gpu) {
+    shape.batch_invariant = true;
+    const auto order = [&] {
+      const LinearPlan plan = plan_linear(shape, gpu);
+      const std::int64_t chain = std::int64_t{plan.chain_steps} * step_depth(plan, shape);
+      EXPECT_TRUE(chain >= shape.depth || plan.tile_tokens <= kMostChainedTokens);
+      return std::tuple(plan.on_hopper, plan.parts, std::min(chain, shape.depth));
+    };
+    const auto of_many = order();
+    shape.tokens = 1;
+    EXPECT_EQ(order(), of_many);
+    EXPECT_EQ(std::get<1>(of_many), 1);
+  });
+}
+
+TEST(LinearPlan, StreamsLargeWeightsOnceForFewTokens) {
+  for (const std::int64_t tokens : {1, 8, 17, 64, 128}) {
+    const LinearPlan plan = plan_linear({tokens, 128'256, 4096}, kH100);
+    EXPECT_TRUE(plan.streams);
+    EXPECT_EQ(plan.parts, 1);
+  }
+}
+
+TEST(LinearPlan, SplitsTheDepthWhenTilesWouldLeaveTheGpuIdle) {
+  EXPECT_GT(plan_linear({1, 896, 4864}, kH100).parts, 2);
+  EXPECT_GT(plan_linear({128, 2304, 9216}, kH100).parts, 1);
+}
+
+TEST(LinearPlan, TakesTheLargestTilesForALargeProduct) {
+  const LinearPlan plan = plan_linear({8192, 28'672, 8192}, kH100);
+  EXPECT_EQ(std::tuple(plan.tile_tokens, plan.tile_outputs, plan.peers), std::tuple(256, 128, 2));
+  EXPECT_EQ(plan_linear({8192, 28'672, 8192}, kA100).tile_tokens, 128);
+}
+
+TEST(LinearPlan, HasNoStepsForNoDepth) {
+  const LinearPlan plan =
+      plan_linear({.tokens = 3, .outputs = 5, .has_plain_weights = false}, kH100);
+  EXPECT_EQ(std::tuple(plan.steps, plan.parts, plan.clusters), std::tuple(0, 1, 1U));
+}
+
+}  // namespace
+}  // namespace logitkit::cuda
