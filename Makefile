@@ -42,6 +42,7 @@ bench: install .venv/bench.installed
 	  $(PIP_INSTALL) --upgrade flashinfer-python; fi
 	.venv/bin/python -m bench
 	.venv/bin/python -m bench.softmax
+	.venv/bin/python -m bench.linear
 
 lint: install .venv/lint.installed
 	@.venv/bin/clang-format --dry-run --Werror $(CXX_FILES)

@@ -11,11 +11,10 @@ endfunction()
 
 add_custom_target(bench_native)
 
-add_bench_library(ours native/ours.cc)
-target_link_libraries(bench_ours PRIVATE logitkit::logitkit)
-
-add_bench_library(softmax native/softmax.cc)
-target_link_libraries(bench_softmax PRIVATE logitkit::logitkit)
+foreach(name IN ITEMS ours softmax linear)
+  add_bench_library(${name} native/${name}.cc)
+  target_link_libraries(bench_${name} PRIVATE logitkit::logitkit)
+endforeach()
 
 add_bench_library(cpu_floor native/cpu_floor.cc)
 target_link_libraries(bench_cpu_floor PRIVATE hwy::hwy)

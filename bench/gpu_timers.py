@@ -45,6 +45,22 @@ def graph_timer(setup: Setup, work: Workload) -> Timer:
     return timer
 
 
+def rotating_timer(call: Callable[[int], object], arrays: int, calls: int, keeps: bool) -> Timer:
+    """GPU time a call, on each of `arrays` in turn.
+
+    If it `keeps` results for a whole rotation, a rival's outputs miss the cache too.
+    """
+    kept: dict[int, object] = {}
+
+    def rotate(n: int) -> None:
+        result = call(n % arrays)
+        if keeps:
+            kept[n % arrays] = result
+
+    graph, _ = capture(Route(rotate), calls)
+    return lambda: replay_time(graph) / calls
+
+
 def replay_time(graph: torch.cuda.CUDAGraph) -> float:
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
     # The GPU stays busy while the host launches the graph, so that the launch is not timed.

@@ -30,10 +30,11 @@ class Section:
     ours_failed: bool = False
 
     @classmethod
-    def here(cls, device: str, packages: Iterable[str], page: Path) -> "Section":
+    def here(cls, device: str, packages: Iterable[str], page: Path, cores: int = 1) -> "Section":
         versions = {"logitkit": lk.__version__} | {name: _version(name) for name in packages}
         if device == "cpu":
-            return cls(device, f"one core of {cpu_name()}, with {lk.cpu_isa()}", versions, page)
+            count = "one core" if cores == 1 else f"{cores} cores"
+            return cls(device, f"{count} of {cpu_name()}, with {lk.cpu_isa()}", versions, page)
         versions["PyTorch's CUDA"] = str(torch.version.cuda)
         hardware = f"one {torch.cuda.get_device_name()}, driven by {cpu_name()}"
         return cls(device, hardware, versions, page)

@@ -11,6 +11,7 @@ Timer = Callable[[], float]  # Runs one round, and returns its microseconds a ca
 Times = dict[str, float | None]  # Medians by contender; None if it failed.
 
 _MIN_ROUNDS = 3
+_ROUND_SECONDS = 0.002
 
 
 @dataclass
@@ -44,6 +45,21 @@ def race(setups: Mapping[str, Callable[[], Timer]], rounds: int, seconds: float)
                 _report_failure(name)
                 del timers[name]
     return {name: statistics.median(samples[name]) if name in timers else None for name in setups}
+
+
+def repeating_timer(repeat: Callable[[int], object]) -> Timer:
+    def seconds(count: int) -> float:
+        start = time.perf_counter()
+        repeat(count)
+        return time.perf_counter() - start
+
+    count = max(1, round(_ROUND_SECONDS / min(seconds(1), seconds(1))))
+
+    def timer() -> float:
+        repeat(1)  # The last contender may have evicted the arrays.
+        return seconds(count) * 1e6 / count
+
+    return timer
 
 
 def _report_failure(name: str) -> None:

@@ -2,17 +2,17 @@
 
 #include <cstdint>
 
+#include "bench/native/float_types.h"
 #include "bench/native/loop.h"
 #include "logitkit/logitkit.h"
 
 namespace lk = logitkit;
 
-/// Makes `calls` calls along the last axis of dense arrays. measure.py numbers the ops and types.
+/// Makes `calls` calls along the last axis of dense arrays. measure.py numbers the ops.
 BENCH_EXPORT void bench_softmax(int op, int type, int rows, int width, const void* from, void* to,
                                 int calls) {
-  constexpr lk::DType kTypes[] = {lk::DType::kFloat32, lk::DType::kFloat16, lk::DType::kBFloat16};
   const lk::Context context = lk::Context::cpu();
-  const lk::View x(from, kTypes[type], {rows, width});
+  const lk::View x(from, bench::kFloatTypes[type], {rows, width});
   const lk::MutableView out(to, x.dtype, x.shape);
   const lk::ReduceOptions last{.axes = lk::Dims{-1}};
   for (int call = 0; call < calls; ++call) {

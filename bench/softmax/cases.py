@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import torch
 
+from bench.float_types import BF16, F16, F32
 from bench.softmax.ops import OPS
 
-F32, F16, BF16 = torch.float32, torch.float16, torch.bfloat16
-TYPE_NAMES = {F32: "f32", F16: "f16", BF16: "bf16"}
 VOCAB_SIZE = 128_256
 GRID_SHAPES = [(1, 50_257), (32, VOCAB_SIZE), (4096, 1024), (16_384, 64)]
 # Against the fastest rival, for every case.

@@ -3,27 +3,25 @@
 import ctypes
 import functools
 import math
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from bench import gpu_timers, native, report
+from bench import floors, gpu_timers, native, report
+from bench.float_types import NATIVE_TYPES
 from bench.softmax.cases import Case
 from bench.softmax.ops import OPS, error_of
 from bench.softmax.options import Options
-from bench.timing import Route, Timer, Times, race
+from bench.timing import Timer, Times, race, repeating_timer
 
 OURS, NATIVE, FLOOR = "logitkit", "C++", "floor"
 EAGER, COMPILED, ONNX, ONEDNN = "PyTorch", "compiled", "ONNX Runtime", "oneDNN"
 RIVALS = {EAGER: "P", COMPILED: "C", ONNX: "O", ONEDNN: "D"}  # With their letters in a cell.
 
-_ROUND_SECONDS = 0.002
 _LEAST_GRAPH_CALLS = 16
 _NATIVE_OPS = ["softmax", "exp", "tanh", "softcap", "sum", "argmax"]  # As in native/softmax.cc.
-_NATIVE_TYPES = [torch.float32, torch.float16, torch.bfloat16]
 # A result further off than this is taken for a wrong one, even from a rival in bf16.
 _GROSS_ERROR = {"ulp": 16, "absolute": 0.2}
 
@@ -89,22 +87,20 @@ class _Work:
     def _floor(self, options: Options) -> Callable[[int], None]:
         """A read for a reduction, and else a copy."""
         xs, outs, nbytes = self.xs, self.outs, self.case.nbytes
+        if self.op.reduces and xs[0].is_cuda:
+            read = floors.gpu_reader(options.native, nbytes)
+            return lambda n: read(xs[n].data_ptr())
         if xs[0].is_cuda:
-            library = native.load(options.native, "gpu_floor")
+            copy = native.load(options.native, "gpu_floor").bench_copy
             stream = torch.cuda.current_stream().cuda_stream
-            if self.op.reduces:
-                return lambda n: gpu_timers.succeed(
-                    library.bench_read(xs[n].data_ptr(), nbytes, stream)
-                )
             return lambda n: gpu_timers.succeed(
-                library.bench_copy(xs[n].data_ptr(), outs[n].data_ptr(), nbytes, stream)
+                copy(xs[n].data_ptr(), outs[n].data_ptr(), nbytes, stream)
             )
         source, target = xs[0].data_ptr(), outs[0].data_ptr()
         if not self.op.reduces:
             return lambda n: ctypes.memmove(target, source, nbytes) and None
-        job, top = native.Job(logits=source, rows=1, vocab_size=nbytes // 4), ctypes.c_float()
-        max_passes = native.load(options.native, "cpu_floor").bench_max_passes
-        return lambda n: max_passes(job, 1, ctypes.byref(top))
+        read_all = floors.cpu_reader(options.native, source, nbytes)
+        return lambda n: read_all()
 
     def error(self, result: Tensor) -> float:
         error = error_of(self.op, result.to_dense(), self.xs[0], self.case.axis, self.a, self.b)
@@ -117,12 +113,12 @@ class _Work:
         case, x, out = self.case, self.xs[0], self.outs[0].zero_()
         job = (
             _NATIVE_OPS.index(case.op),
-            _NATIVE_TYPES.index(case.dtype),
+            NATIVE_TYPES.index(case.dtype),
             *case.shape,
             x.data_ptr(),
             out.data_ptr(),
         )
-        timer = _repeating_timer(lambda count: run(*job, count))
+        timer = repeating_timer(lambda count: run(*job, count))
         self.error(out)
         return timer
 
@@ -140,13 +136,16 @@ def measure(
         if (result := call(0)) is not None:
             errors[name] = work.error(result)
         if in_graph:
-            return _graph_timer(call, len(work.xs))
+            arrays = len(work.xs)
+            return gpu_timers.rotating_timer(
+                call, arrays, max(arrays, _LEAST_GRAPH_CALLS), keeps=True
+            )
 
         def repeat(count: int) -> None:
             for _ in range(count):
                 call(0)
 
-        return gpu_timers.host_timer(repeat) if device == "gpu" else _repeating_timer(repeat)
+        return gpu_timers.host_timer(repeat) if device == "gpu" else repeating_timer(repeat)
 
     setups = {
         name: functools.partial(set_up, name, each) for name, each in work.calls(options).items()
@@ -156,30 +155,3 @@ def measure(
     times = race(setups, rounds=5 if in_graph else 21, seconds=0.2 if in_graph else 0.6)
     report.log(f"{device} {case.op_label} {case.dtype} {case.shape}", times)
     return Measured(times, errors)
-
-
-def _graph_timer(call: Callable[[int], object], arrays: int) -> Timer:
-    calls = max(arrays, _LEAST_GRAPH_CALLS)
-    # Results are kept for a whole rotation, so that a rival's outputs miss the cache as ours do.
-    kept: dict[int, object] = {}
-
-    def rotate(n: int) -> None:
-        kept[n % arrays] = call(n % arrays)
-
-    graph, _ = gpu_timers.capture(Route(rotate), calls)
-    return lambda: gpu_timers.replay_time(graph) / calls
-
-
-def _repeating_timer(repeat: Callable[[int], object]) -> Timer:
-    def seconds(count: int) -> float:
-        start = time.perf_counter()
-        repeat(count)
-        return time.perf_counter() - start
-
-    count = max(1, round(_ROUND_SECONDS / min(seconds(1), seconds(1))))
-
-    def timer() -> float:
-        repeat(1)  # The last contender may have evicted the arrays.
-        return seconds(count) * 1e6 / count
-
-    return timer

@@ -1,15 +1,12 @@
 """One device's tables."""
 
-import contextlib
-import ctypes
 from collections.abc import Iterator
 
-import torch
-
-import logitkit as lk
 from bench import report
+from bench.float_types import TYPE_NAMES
+from bench.machine import prepared
 from bench.softmax import device_reductions
-from bench.softmax.cases import GRID, MAIN, TINY, TYPE_NAMES, Case
+from bench.softmax.cases import GRID, MAIN, TINY, Case
 from bench.softmax.measure import EAGER, FLOOR, NATIVE, OURS, RIVALS, Measured, measure
 from bench.softmax.ops import OPS
 from bench.softmax.options import PAGE, Options
@@ -28,7 +25,7 @@ def run(device: str, options: Options) -> Iterator[report.Section]:
     def chosen(table: str, cases: list[Case]) -> list[Case]:
         return [case for case in cases if table in options.tables and case.op in options.ops]
 
-    with _prepared(device):
+    with prepared(device, threads=1):
         for case in chosen("main", MAIN[device]):
             section.add("Main cases", _main_row(case, measured(case, from_cpp=device == "cpu")))
             yield section
@@ -42,17 +39,6 @@ def run(device: str, options: Options) -> Iterator[report.Section]:
             for row in device_reductions.rows(options):
                 section.add("`reduce.cuh` against CUB, in nanoseconds", row)
         yield section
-
-
-def _prepared(device: str) -> contextlib.AbstractContextManager:
-    if device == "gpu":
-        return torch.cuda.stream(torch.cuda.Stream())  # The default stream cannot be captured.
-    lk.set_num_threads(1)
-    torch.set_num_threads(1)
-    # Freed memory stays mapped, so that a rival which makes its own outputs pays no page faults.
-    for setting in (-1, -4):  # glibc's M_TRIM_THRESHOLD and M_MMAP_MAX.
-        ctypes.CDLL(None).mallopt(setting, 2**31 - 1 if setting == -1 else 0)
-    return contextlib.nullcontext()
 
 
 def _error(case: Case, results: list[Measured], name: str) -> str:

@@ -1,0 +1,1 @@
+"""Times `linear` beside cuBLASLt, oneDNN and a plain read of the weights."""
