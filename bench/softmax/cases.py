@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import torch
 
-from bench.float_types import BF16, F16, F32
+from bench.float_types import BF16, F16, F32, TYPE_NAMES
 from bench.softmax.ops import OPS
 
 VOCAB_SIZE = 128_256

@@ -43,11 +43,13 @@ struct Cluster {
       asm volatile("ld.shared::cluster.u32 %0, [%1];" : "=r"(bits) : "r"(address) : "memory");
       return reinterpret<T>(bits);
     } else if constexpr (sizeof(T) == 16) {
-      uint4 bits;
-      asm volatile("ld.shared::cluster.v4.u32 {%0, %1, %2, %3}, [%4];"
-                   : "=r"(bits.x), "=r"(bits.y), "=r"(bits.z), "=r"(bits.w)
+      std::uint64_t low;
+      std::uint64_t high;
+      asm volatile("ld.shared::cluster.v2.u64 {%0, %1}, [%2];"
+                   : "=l"(low), "=l"(high)
                    : "r"(address)
                    : "memory");
+      const ulonglong2 bits{low, high};
       return reinterpret<T>(bits);
     } else {
       std::uint64_t bits;

@@ -18,7 +18,7 @@ struct OnDevice {
   DeviceArray<Out> out{std::vector<Out>(of.m * of.n)};
 
   template <class Tag>
-  std::vector<Out> run(const Tag& tag, bool has_bias) const {
+  [[nodiscard]] std::vector<Out> run(const Tag& tag, bool has_bias) const {
     linear(Context::cuda(0), tag, x.view({of.m, of.k}),
            view(weight.data(), {of.n, of.k}, of.weight_strides(), Device::cuda()),
            source.view(of.source_shape(has_bias)), out.view({of.m, of.n}));

@@ -29,17 +29,14 @@ void for_random_shapes(Visit visit) {
   }
 }
 
-int step_depth(const LinearPlan& plan, const LinearShape& shape) {
-  return plan.slices * kLineBytes / size_of(shape.dtype);
-}
+int step_depth(const LinearShape& shape) { return kLineBytes / size_of(shape.dtype); }
 
 TEST(LinearPlan, CoversTheProductWithNoEmptyPart) {
   for_random_shapes([](const LinearShape& shape, const LinearGpu& gpu) {
     const LinearPlan plan = plan_linear(shape, gpu);
     EXPECT_EQ(plan.token_tiles, divide_up<std::int64_t>(shape.tokens, plan.tile_tokens));
-    EXPECT_EQ(plan.output_turns,
-              divide_up(shape.outputs, std::int64_t{plan.tile_outputs} * plan.peers));
-    EXPECT_EQ(plan.steps, divide_up<std::int64_t>(shape.depth, step_depth(plan, shape)));
+    EXPECT_EQ(plan.output_tiles, divide_up<std::int64_t>(shape.outputs, plan.tile_outputs));
+    EXPECT_EQ(plan.steps, divide_up<std::int64_t>(shape.depth, step_depth(shape)));
     EXPECT_EQ(plan.parts, divide_up(plan.steps, plan.steps_a_part));
     // Only Hopper's whole tiles take turns.
     if (!plan.on_hopper || plan.parts > 1) {
@@ -52,8 +49,7 @@ TEST(LinearPlan, FitsTheGpu) {
   for_random_shapes([](const LinearShape& shape, const LinearGpu& gpu) {
     const LinearPlan plan = plan_linear(shape, gpu);
     EXPECT_LE(plan.shared_bytes, plan.on_hopper ? 227 << 10 : 99 << 10);
-    EXPECT_LE(plan.parts * plan.peers, gpu.has_clusters ? 8 : 1);
-    EXPECT_TRUE(plan.parts == 1 || plan.peers == 1);
+    EXPECT_LE(plan.parts, gpu.has_clusters ? 8 : 1);
     EXPECT_GE(plan.stages, 2);
     EXPECT_EQ(plan.on_hopper,
               gpu.is_hopper && shape.has_plain_weights && shape.dtype != DType::kFloat32);
@@ -65,7 +61,7 @@ TEST(LinearPlan, HasOneOrderOfSumsAtEveryBatchIfAsked) {
     shape.batch_invariant = true;
     const auto order = [&] {
       const LinearPlan plan = plan_linear(shape, gpu);
-      const std::int64_t chain = std::int64_t{plan.chain_steps} * step_depth(plan, shape);
+      const std::int64_t chain = std::int64_t{plan.chain_steps} * step_depth(shape);
       EXPECT_TRUE(chain >= shape.depth || plan.tile_tokens <= kMostChainedTokens);
       return std::tuple(plan.on_hopper, plan.parts, std::min(chain, shape.depth));
     };
@@ -91,7 +87,7 @@ TEST(LinearPlan, SplitsTheDepthWhenTilesWouldLeaveTheGpuIdle) {
 
 TEST(LinearPlan, TakesTheLargestTilesForALargeProduct) {
   const LinearPlan plan = plan_linear({8192, 28'672, 8192}, kH100);
-  EXPECT_EQ(std::tuple(plan.tile_tokens, plan.tile_outputs, plan.peers), std::tuple(256, 128, 2));
+  EXPECT_EQ(std::tuple(plan.tile_tokens, plan.tile_outputs), std::tuple(256, 128));
   EXPECT_EQ(plan_linear({8192, 28'672, 8192}, kA100).tile_tokens, 128);
 }
 

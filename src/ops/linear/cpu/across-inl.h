@@ -68,7 +68,7 @@ void run_strip(const Product& product, const TokenBlock& block, std::int64_t out
                         count};
     each_group(block.count, [&](int token, auto tokens) HWY_ATTR {
       add_lines<T, tokens()>(lines, rows_of<float>(block, token, at), ahead, at > 0,
-                             &space.sums[token * kStripOutputs]);
+                             &space.sums[token * std::ptrdiff_t{kStripOutputs}]);
     });
   }
   for (int first = 0; first < count; first += kPanelOutputs) {

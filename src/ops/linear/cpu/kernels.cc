@@ -101,7 +101,7 @@ class Panel {
     Prefetcher ahead = prefetcher();
     const bool ends_panel = is_last_span() && row_ + span.rows == rows_;
     each_group(block_.count, [&](int token, auto count) HWY_ATTR {
-      double* const sums = &space_.sums[token * kPanelOutputs];
+      double* const sums = &space_.sums[token * std::ptrdiff_t{kPanelOutputs}];
       dot<Arithmetic, Element, count()>(span, rows_of<Packed>(block_, token, at_), ahead, at_ > 0,
                                         sums + row_);
       if (ends_panel) finisher_.finish(block_.first + token, count, sums, kPanelOutputs);

@@ -98,7 +98,7 @@ class Multiplier {
   /// only a share of the tokens.
   void multiply(const TokenBlock& block) const {
     const std::int64_t wanted = threads_ > 1 ? threads_ * kTasksAThread : 1;
-    const std::int64_t pieces = divide_up<std::int64_t>(product_.outputs, kernels_.most_outputs);
+    const auto pieces = divide_up<std::int64_t>(product_.outputs, kernels_.most_outputs);
     const std::int64_t runs = std::min({panels_, round_up<std::int64_t>(pieces, threads_), wanted});
     const std::int64_t shares =
         std::clamp<std::int64_t>(block.count / kManyTokens, 1, wanted / runs);

@@ -5,9 +5,9 @@
 
 #include "core/dispatch.h"
 #include "cuda/cluster.cuh"
-#include "cuda/math.cuh"
 #include "cuda/quad.h"
 #include "cuda/tile_store.cuh"
+#include "ops/linear/cuda/epilogue.cuh"
 #include "ops/linear/cuda/job.h"
 
 namespace logitkit::cuda {
@@ -29,43 +29,45 @@ __device__ __forceinline__ void stage_atom(const float* sums, float* corner) {
 }
 
 /// A team of `kSlabThreads` threads, which writes the results for `kSlabOutputs` outputs. Each
-/// thread takes four outputs of up to `kRows` tokens at a time.
+/// thread takes four outputs of up to `kRows` tokens at a time: the more, the less its choices of
+/// type and activation cost.
 template <int kRows>
 class Finisher {
  public:
-  /// It loads the bias, so the earlier the better.
+  /// It starts to load the bias, and does not wait for it.
   __device__ __forceinline__ Finisher(const Job& job, std::int64_t first_output)
       : job_(job),
         in_quads_(job.in_quads && first_output + kSlabOutputs <= job.product.outputs),
-        output_(first_output + column()) {
-    const Factor<const void>& bias = job.product.bias;
-    if (bias.data != nullptr) load_singly(bias, 0, bias_);
-  }
+        output_(first_output + column()),
+        bias_(job.product, output_, spread()) {}
 
   /// Writes `count` tokens from `first`, counted within the job. A cluster shares them out.
   __device__ __forceinline__ void write(const float* slab, int first, int count) const {
-    const int parts = job_.plan.parts;
-    const int stride = kTeamRows * parts;
+    const Axes& rows = job_.product.rows;
     int row = thread_id() % kSlabThreads / kRowThreads;
-    if (parts > 1) row += kTeamRows * Cluster::rank();
-    const float* sums = rows_down(slab, row) + column();
-    std::int64_t token = job_.first_token + first + row;
-    const int turn = in_quads_ ? kRows * stride : stride;
+    if (job_.plan.parts > 1) {
+      const int share = divide_up(count, job_.plan.parts);
+      row += Cluster::rank() * share;
+      count = lesser(count, (Cluster::rank() + 1) * share);
+    }
 #pragma unroll 1
-    for (int left = count - row; left > 0; left -= turn) {
-      if (in_quads_) {
-        write_quads(sums, token, stride, left);
-      } else {
-        write_singly(sums, token);
+    while (row < count) {
+      const std::int64_t token = job_.first_token + first + row;
+      int evenly_spaced = lesser(count - row, kRows * kTeamRows);
+      if (rows.rank > 1) {
+        evenly_spaced = static_cast<int>(
+            lesser<std::int64_t>(evenly_spaced, rows.axes[0].size - token % rows.axes[0].size));
       }
-      sums = rows_down(sums, turn);
-      token += turn;
+      const int taken = divide_up(evenly_spaced, kTeamRows);
+      write_rows(rows_down(slab, row) + column(), rows.at(token, {}), taken);
+      row += taken * kTeamRows;
     }
   }
 
  private:
   static constexpr int kRowThreads = kSlabOutputs / kQuad;
   static constexpr int kTeamRows = kSlabThreads / kRowThreads;
+  static constexpr int kCount = kRows * kQuad;
 
   // Threads take turns along a row: by quads if they can, and else by elements.
   [[nodiscard]] __device__ __forceinline__ int spread() const {
@@ -75,133 +77,134 @@ class Finisher {
     return thread_id() % kRowThreads * (in_quads_ ? kQuad : 1);
   }
 
-  /// Calls `visit(item, place)` for the thread's outputs that exist, in the row at `offset`.
+  /// Calls `visit(index, element)` for the thread's elements that exist, in `taken` rows.
   template <class Void, class Visit>
   __device__ __forceinline__ void each_element(const Factor<Void>& array, std::int64_t offset,
+                                               std::int64_t row_step, int taken,
                                                Visit visit) const {
     dispatch_float(array.dtype, [&]<class T>(std::type_identity<T>) {
       using Element = std::conditional_t<std::is_const_v<Void>, const T, T>;
-      Element* place = global(static_cast<Element*>(array.data)) + offset + output_ * array.step;
+      Element* top = global(static_cast<Element*>(array.data)) + offset + output_ * array.step;
 #pragma unroll
-      for (int item = 0; item < kQuad; ++item, place += spread() * array.step) {
-        if (output_ + std::int64_t{item} * spread() < job_.product.outputs) visit(item, *place);
+      for (int item = 0; item < kQuad; ++item, top += spread() * array.step) {
+        const int rows = output_ + std::int64_t{item} * spread() < job_.product.outputs ? taken : 0;
+        Element* place = top;
+#pragma unroll
+        for (int row = 0; row < kRows; ++row, place += kTeamRows * row_step) {
+          if (row < rows) visit(row * kQuad + item, *place);
+        }
       }
     });
   }
 
-  __device__ __forceinline__ void load_singly(const Factor<const void>& array, std::int64_t offset,
-                                              float (&values)[kQuad]) const {
-    each_element(array, offset, [&](int item, auto element) { values[item] = widen(element); });
-  }
-
-  /// Starts each value as alpha * sum + bias. `read(row, from)` gives a quad of sums, where
-  /// `from(variable)` reads one part's slab. Parts add in order, so results are repeatable.
-  template <int kCount, class Read>
-  __device__ __forceinline__ void begin(float (&values)[kCount], Read read) const {
-    const auto add = [&](auto from, bool is_first) {
+  /// Calls `visit(index, sum)`, where `from(variable)` reads one part's slab.
+  template <class From, class Visit>
+  __device__ __forceinline__ void each_sum(const float* sums, From from, Visit visit) const {
+    if (in_quads_) {
 #pragma unroll
-      for (int row = 0; row < kCount / kQuad; ++row) {
-        const float4 quad = read(row, from);
+      for (int row = 0; row < kRows; ++row) {
+        const float4 quad =
+            from(row, *reinterpret_cast<const float4*>(rows_down(sums, row * kTeamRows)));
         const float terms[] = {quad.x, quad.y, quad.z, quad.w};
 #pragma unroll
-        for (int item = 0; item < kQuad; ++item) {
-          float& value = values[row * kQuad + item];
-          value = is_first ? terms[item] : value + terms[item];
-        }
+        for (int item = 0; item < kQuad; ++item) visit(row * kQuad + item, terms[item]);
       }
-    };
+    } else {
+#pragma unroll
+      for (int index = 0; index < kCount; ++index) {
+        const int row = index / kQuad;
+        const int along = index % kQuad * kRowThreads;
+        visit(index, from(row, rows_down(sums, row * kTeamRows)[along]));
+      }
+    }
+  }
+
+  /// Starts each value as alpha * sum + bias. Parts add in order, so results are repeatable.
+  __device__ __forceinline__ void begin(float (&values)[kCount], const float* sums,
+                                        int taken) const {
     if (job_.plan.parts == 1) {
-      add([](const auto& own) { return own; }, true);
+      each_sum(
+          sums, [&]<class T>(int row, const T& own) { return row < taken ? own : T{}; },
+          [&](int index, float sum) { values[index] = sum; });
     } else {
 #pragma unroll
       for (float& value : values) value = 0;
-#pragma unroll(kCount <= 2 * kQuad ? 4 : 1)
+#pragma unroll kRows <= 2 ? 4 : 1
       for (int part = 0; part < job_.plan.parts; ++part) {
-        add([part](const auto& own) { return Cluster::read(own, part); }, false);
+        each_sum(
+            sums,
+            [&]<class T>(int row, const T& own) {
+              return row < taken ? Cluster::read(own, part) : T{};
+            },
+            [&](int index, float sum) { values[index] += sum; });
       }
     }
+    float bias[kQuad];
+    bias_.read(job_.product, bias);
 #pragma unroll
     for (int index = 0; index < kCount; ++index) {
-      values[index] = epilogue::add_scaled(bias_[index % kQuad], job_.product.alpha, values[index]);
+      values[index] = epilogue::add_scaled(bias[index % kQuad], job_.product.alpha, values[index]);
     }
   }
 
-  template <int kCount>
-  __device__ __forceinline__ void squash(float (&values)[kCount]) const {
-    dispatch_activation(job_.product.activation, [&](auto activation) {
-#pragma unroll
-      for (float& value : values) value = epilogue::activate<decltype(activation)::value>(value);
-    });
-    if (job_.product.softcap != 0) softcap<Infinities::kSaturate>(values, job_.product.softcap);
-  }
-
-  __device__ __forceinline__ void add_quads_of_c(float (&values)[kRows * kQuad], std::int64_t token,
-                                                 int stride, int left) const {
+  __device__ __forceinline__ void add_c(float (&values)[kCount], std::int64_t offset,
+                                        int taken) const {
     const Product& product = job_.product;
     const std::int64_t step = product.rows.axes[0].step.shift;
+    const auto add = [&](int index, float term) {
+      values[index] = epilogue::add_scaled(values[index], product.beta, term);
+    };
+    if (!in_quads_) {
+      each_element(product.c, offset, step, taken,
+                   [&](int index, auto element) { add(index, widen(element)); });
+      return;
+    }
     dispatch_float(product.c.dtype, [&]<class T>(std::type_identity<T>) {
-      const T* from = static_cast<const T*>(product.c.data) + token * step + output_;
+      const T* from = static_cast<const T*>(product.c.data) + offset + output_;
       Octet<T> octets[kRows / 2] = {};
 #pragma unroll
-      for (int row = 0; row < kRows; ++row, from += stride * step) {
-        if (row * stride < left) load_aligned_quad(from, row % 2, octets[row / 2]);
+      for (int row = 0; row < kRows; ++row, from += kTeamRows * step) {
+        if (row < taken) load_aligned_quad(from, row % 2, octets[row / 2]);
       }
 #pragma unroll
-      for (int index = 0; index < kRows * kQuad; ++index) {
-        values[index] =
-            epilogue::add_scaled(values[index], product.beta, octets[index / 8][index % 8]);
-      }
+      for (int index = 0; index < kCount; ++index) add(index, octets[index / 8][index % 8]);
     });
   }
 
-  /// Of the rows that lie `stride` apart, those less than `left` from the first.
-  __device__ __forceinline__ void write_quads(const float* sums, std::int64_t token, int stride,
-                                              int left) const {
+  __device__ __forceinline__ void store(const float (&values)[kCount], std::int64_t offset,
+                                        int taken) const {
     const Product& product = job_.product;
-    float values[kRows * kQuad];
-    begin(values, [&](int row, auto from) {
-      const int below = row * stride < left ? row * stride : 0;
-      return from(*reinterpret_cast<const float4*>(rows_down(sums, below)));
-    });
-    if (product.c.data != nullptr) add_quads_of_c(values, token, stride, left);
-    squash(values);
     const std::int64_t step = product.rows.axes[0].step.y;
+    if (!in_quads_) {
+      each_element(product.out, offset, step, taken,
+                   [&]<class T>(int index, T& element) { element = narrow<T>(values[index]); });
+      return;
+    }
     dispatch_float(product.out.dtype, [&]<class T>(std::type_identity<T>) {
-      T* to = global(static_cast<T*>(product.out.data)) + token * step + output_;
+      T* to = global(static_cast<T*>(product.out.data)) + offset + output_;
 #pragma unroll
-      for (int row = 0; row < kRows; ++row, to += stride * step) {
+      for (int row = 0; row < kRows; ++row, to += kTeamRows * step) {
         const float* const quad = values + row * std::ptrdiff_t{kQuad};
-        if (row * stride < left) store_aligned_quad(to, {quad[0], quad[1], quad[2], quad[3]});
+        if (row < taken) store_aligned_quad(to, {quad[0], quad[1], quad[2], quad[3]});
       }
     });
   }
 
-  __device__ __forceinline__ void write_singly(const float* sums, std::int64_t token) const {
+  /// The `taken` rows lie `kTeamRows` tokens apart.
+  __device__ __forceinline__ void write_rows(const float* sums, const Offsets& at,
+                                             int taken) const {
     const Product& product = job_.product;
-    const Offsets at = product.rows.at(token, {});
-    float values[kQuad];
-    begin(values, [&](int /*row*/, auto from) {
-      constexpr std::ptrdiff_t kApart = kRowThreads;
-      return float4{from(sums[0]), from(sums[kApart]), from(sums[2 * kApart]),
-                    from(sums[3 * kApart])};
-    });
-    if (product.c.data != nullptr) {
-      float terms[kQuad] = {};
-      load_singly(product.c, at.shift, terms);
-#pragma unroll
-      for (int item = 0; item < kQuad; ++item) {
-        values[item] = epilogue::add_scaled(values[item], product.beta, terms[item]);
-      }
-    }
-    squash(values);
-    each_element(product.out, at.y,
-                 [&]<class T>(int item, T& element) { element = narrow<T>(values[item]); });
+    float values[kCount];
+    begin(values, sums, taken);
+    if (product.c.data != nullptr) add_c(values, at.shift, taken);
+    squash(product, values);
+    store(values, at.y, taken);
   }
 
   const Job& job_;
   bool in_quads_;
   std::int64_t output_;  ///< The thread's first.
-  float bias_[kQuad] = {};
+  Bias<kQuad> bias_;
 };
 
 }  // namespace logitkit::cuda

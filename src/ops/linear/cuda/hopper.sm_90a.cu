@@ -5,9 +5,11 @@
 // tokens the one whose width is free. So a narrow tile streams weights at memory speed, a wide one
 // fills the tensor cores, and all add along the depth in one order.
 
+#define CUTE_SM90_EXTENDED_MMA_SHAPES_ENABLED  // Widths other than the usual seven.
 #include <cutlass/arch/barrier.h>
 #include <cutlass/arch/reg_reconfig.h>
 
+#include <cute/arch/cluster_sm90.hpp>
 #include <cute/arch/copy_sm90_tma.hpp>
 #include <cute/layout.hpp>
 // Needs the one above.
@@ -15,6 +17,7 @@
 #include <utility>
 
 #include "cuda/launch.h"
+#include "ops/linear/cuda/box_writer.cuh"
 #include "ops/linear/cuda/finish.cuh"
 #include "ops/linear/cuda/tensor_map.h"
 #include "ops/linear/cuda/tiles.cuh"
@@ -27,8 +30,15 @@ using cutlass::arch::ClusterBarrier;
 using cutlass::arch::ClusterTransactionBarrier;
 using cutlass::arch::NamedBarrier;
 
-/// A block's stages, and one warp's place among them. A stage is `plan.slices` slices of depth, and
-/// a slice is a box of weights for each warpgroup and then a box of tokens.
+/// Of a value that a whole warp has. The compiler then keeps it, and what follows from it, in the
+/// uniform registers that copies and tensor cores take their operands from.
+template <class T>
+__device__ __forceinline__ T uniform(T value) {
+  return __shfl_sync(kFullWarp, value, 0);
+}
+
+/// A block's stages, and one warp's place among them. A stage has a line for each of the tile's
+/// outputs, and then for each of its tokens.
 class Ring {
  public:
   __device__ __forceinline__ Ring(std::byte* memory, const LinearPlan& plan)
@@ -38,22 +48,23 @@ class Ring {
   __device__ __forceinline__ void open() const {
     for (int stage = 0; stage < plan_.stages; ++stage) {
       ClusterBarrier::init(barriers() + stage, 1);
-      ClusterBarrier::init(barriers() + plan_.stages + stage,
-                           plan_.peers * plan_.slabs() * kSlabThreads / kWarpSize);
+      ClusterBarrier::init(barriers() + plan_.stages + stage, plan_.slabs() * kSlabWarps);
     }
     cutlass::arch::fence_barrier_init();
   }
 
+  [[nodiscard]] __device__ __forceinline__ std::byte* memory() const { return memory_; }
+
   /// A line of the stage.
-  [[nodiscard]] __device__ __forceinline__ std::byte* at(int slice, int line) const {
-    const int offset = stage_ * plan_.stage_bytes + slice * plan_.slice_bytes() + line * kLineBytes;
+  [[nodiscard]] __device__ __forceinline__ std::byte* at(int line) const {
+    const int offset = stage_ * plan_.stage_bytes + line * kLineBytes;
     return memory_ + offset;
   }
 
-  /// Waits until the stage is free in every peer. Returns the barrier that counts its bytes in.
-  [[nodiscard]] __device__ __forceinline__ std::uint64_t* claim() const {
+  /// Waits until the stage is free. Returns the barrier that counts so many bytes in.
+  [[nodiscard]] __device__ __forceinline__ std::uint64_t* claim(int bytes) const {
     ClusterBarrier::wait(emptied(), phase_ ^ 1);
-    ClusterTransactionBarrier::arrive_and_expect_tx(filled(), plan_.stage_bytes);
+    ClusterTransactionBarrier::arrive_and_expect_tx(filled(), bytes);
     return filled();
   }
 
@@ -62,11 +73,7 @@ class Ring {
   }
 
   __device__ __forceinline__ void release() const {
-    if (plan_.peers > 1) {
-      ClusterBarrier::arrive(emptied(), lane_id(), lane_id() < plan_.peers ? 1 : 0);
-    } else if (lane_id() == 0) {
-      ClusterBarrier::arrive(emptied());
-    }
+    if (lane_id() == 0) ClusterBarrier::arrive(emptied());
   }
 
   __device__ __forceinline__ void advance() {
@@ -95,20 +102,26 @@ class Ring {
 struct Maps {
   CUtensorMap weight;
   CUtensorMap x;
+  CUtensorMap out;  ///< If `writes_boxes`.
 };
 
-/// Calls `visit(slice, slab, inner, outer)` with the coordinates of a step's boxes of weights.
+LOGITKIT_RULE bool writes_boxes(const Job& job) { return job.in_boxes && job.plan.parts == 1; }
+
+/// The copy engine is slow to fill in lines past the edge, so a lone tile's box has none. The sums
+/// of whatever lies there instead are never written.
+LOGITKIT_RULE int box_tokens(const Job& job) {
+  return lesser(static_cast<int>(job.x.count), job.plan.tile_tokens);
+}
+
+/// Calls `visit(line, inner, outer)` with the place and coordinates of a step's boxes of weights. A
+/// box's lines are 128 bytes, so transposed weights take one for each slab.
 template <class Visit>
 __device__ __forceinline__ void each_weight_box(const Job& job, Tile tile, int step, Visit visit) {
-#pragma unroll 1
-  for (int slice = 0; slice < job.plan.slices; ++slice) {
-    const int depth = (step * job.plan.slices + slice) * kSliceDepth;
-#pragma unroll 1
-    for (int slab = 0; slab < job.plan.slabs(); ++slab) {
-      const int output = static_cast<int>(tile.output) + slab * kSlabOutputs;
-      visit(slice, slab, job.transposed ? output : depth, job.transposed ? depth : output);
-    }
-  }
+  const int depth = step * kBoxDepth;
+  const int output = static_cast<int>(tile.output);
+  if (!job.transposed) return visit(0, depth, output);
+  visit(0, output, depth);
+  if (job.plan.tile_outputs > kSlabOutputs) visit(kSlabOutputs, output + kSlabOutputs, depth);
 }
 
 /// Keeps memory busy while the kernel before ends. That one may yet write the weights, which L2
@@ -119,56 +132,44 @@ __device__ __forceinline__ void prefetch_weights(const Maps& maps, const Job& jo
 #pragma unroll 1
   for (int step = steps.begin; step < lesser(steps.begin + job.plan.early_steps, steps.end);
        ++step) {
-    each_weight_box(job, tile, step, [&](int /*slice*/, int /*slab*/, int inner, int outer) {
+    each_weight_box(job, tile, step, [&](int /*line*/, int inner, int outer) {
       cute::SM90_TMA_LOAD_2D::PREFETCH::copy(&maps.weight, inner, outer);
     });
   }
 }
 
-/// Peers have the same tokens, so each loads a share of them for all.
-__device__ __forceinline__ void load_step(const Maps& maps, const Job& job, Tile tile, int step,
-                                          const Ring& ring) {
+/// One thread's loop, in which every instruction waits for the one before.
+__device__ __forceinline__ void produce(const Maps& maps, const Job& job, Ring ring) {
   using Hint = cute::TMA::CacheHintSm90;
   const LinearPlan& plan = job.plan;
   constexpr auto kKeep = static_cast<std::uint64_t>(Hint::EVICT_NORMAL);
   const auto weight_hint = plan.streams ? static_cast<std::uint64_t>(Hint::EVICT_FIRST) : kKeep;
-  std::uint64_t* const barrier = ring.claim();
-  each_weight_box(job, tile, step, [&](int slice, int slab, int inner, int outer) {
-    cute::SM90_TMA_LOAD_2D::copy(&maps.weight, barrier, weight_hint,
-                                 ring.at(slice, slab * kSlabOutputs), inner, outer);
-  });
-  const int share = plan.peers > 1 ? Cluster::rank() * plan.tile_tokens / kMostPeers : 0;
-#pragma unroll 1
-  for (int slice = 0; slice < plan.slices; ++slice) {
-    std::byte* const to = ring.at(slice, plan.tile_outputs + share);
-    const int depth = (step * plan.slices + slice) * kSliceDepth;
-    if (plan.peers > 1) {
-      cute::SM90_TMA_LOAD_MULTICAST_2D::copy(&maps.x, barrier, (1 << kMostPeers) - 1, kKeep, to,
-                                             depth, tile.token + share);
-    } else {
-      cute::SM90_TMA_LOAD_2D::copy(&maps.x, barrier, kKeep, to, depth, tile.token);
-    }
-  }
-}
-
-__device__ __forceinline__ void produce(const Maps& maps, const Job& job, Ring ring) {
-  const Steps<int> steps(job.plan);
-  for (unsigned turn = Cluster::index(); turn < job.plan.turns(); turn += job.plan.clusters) {
-    const Tile tile = tile_at(job.plan, turn);
+  const int bytes = (plan.tile_outputs + box_tokens(job)) * kLineBytes;
+  const Steps<int> steps(plan);
+  for (unsigned turn = Cluster::index(); turn < plan.turns(); turn += plan.clusters) {
+    const Tile tile = tile_at(plan, turn);
 #pragma unroll 1
     for (int step = steps.begin; step < steps.end; ++step, ring.advance()) {
-      load_step(maps, job, tile, step, ring);
+      std::uint64_t* const barrier = ring.claim(bytes);
+      each_weight_box(job, tile, step, [&](int line, int inner, int outer) {
+        cute::SM90_TMA_LOAD_2D::copy(&maps.weight, barrier, weight_hint, ring.at(line), inner,
+                                     outer);
+      });
+      cute::SM90_TMA_LOAD_2D::copy(&maps.x, barrier, kKeep, ring.at(plan.tile_outputs),
+                                   step * kBoxDepth, tile.token);
     }
   }
 }
 
 /// Of a box whose lines are swizzled in groups of eight, as the copy engine leaves them.
-__device__ __forceinline__ std::uint64_t describe(const std::byte* box) {
+__device__ __forceinline__ std::uint64_t describe(const std::byte* box, int bytes_in) {
   cute::GmmaDescriptor descriptor;
-  descriptor.bitfield.leading_byte_offset_ = 1;
   descriptor.bitfield.stride_byte_offset_ = 8 * kLineBytes >> 4;
   descriptor.bitfield.layout_type_ = static_cast<std::uint8_t>(gmma::LayoutType::B128);
-  return descriptor.desc_ | (cute::cast_smem_ptr_to_uint(box) & 0x3FFFFU) >> 4;
+  constexpr unsigned kLeadingOffset = 1 << 16;
+  const unsigned start = (cute::cast_smem_ptr_to_uint(box) & 0x3FFFFU) >> 4;
+  descriptor.reg32_[0] = start + (kLeadingOffset + (bytes_in >> 4));
+  return descriptor.desc_;
 }
 
 template <class Atom, int kCount, std::size_t... kIndex>
@@ -185,35 +186,34 @@ __device__ __forceinline__ void multiply(const LinearPlan& plan, int slab, int s
   constexpr int kAtomDepth = 16;
   using Shape = cute::Shape<cute::Int<kSlabOutputs>, cute::Int<2 * kCount>, cute::Int<kAtomDepth>>;
   using Atom = decltype(gmma::ss_op_selector<Element, Element, float, Shape, kMajor>());
-  // Descriptors count in 16 bytes.
-  constexpr int kAlongLine = kAtomDepth * sizeof(Element) / 16;
-  constexpr int kAlongWeights =
-      kMajor == gmma::Major::K ? kAlongLine : kAtomDepth * kLineBytes / 16;
+  constexpr int kAlongLine = kAtomDepth * sizeof(Element);
+  constexpr int kAlongWeights = kMajor == gmma::Major::K ? kAlongLine : kAtomDepth * kLineBytes;
 #pragma unroll
   for (float& sum : sums) {
     sum = 0;
     cute::warpgroup_fence_operand(sum);
   }
+  Ring behind = ring;
 #pragma unroll 1
   for (int step = 0; step < steps; ++step, ring.advance()) {
-    std::uint64_t weights = describe(ring.at(0, slab * kSlabOutputs));
-    std::uint64_t tokens = describe(ring.at(0, plan.tile_outputs));
+    const std::byte* const weights = ring.at(slab * kSlabOutputs);
+    const std::byte* const tokens = ring.at(plan.tile_outputs);
     ring.wait_until_full();
-#pragma unroll 1
-    for (int slice = 0; slice < plan.slices; ++slice) {
-      cute::warpgroup_arrive();
+    cute::warpgroup_arrive();
 #pragma unroll
-      for (int atom = 0; atom < kSliceDepth / kAtomDepth; ++atom) {
-        issue<Atom>(weights + atom * kAlongWeights, tokens + atom * kAlongLine, sums,
-                    std::make_index_sequence<kCount>());
-      }
-      cute::warpgroup_commit_batch();
-      weights += plan.slice_bytes() / 16;
-      tokens += plan.slice_bytes() / 16;
+    for (int atom = 0; atom < kBoxDepth / kAtomDepth; ++atom) {
+      issue<Atom>(describe(weights, atom * kAlongWeights), describe(tokens, atom * kAlongLine),
+                  sums, std::make_index_sequence<kCount>());
     }
-    cute::warpgroup_wait<0>();
-    ring.release();
+    cute::warpgroup_commit_batch();
+    cute::warpgroup_wait<1>();
+    if (plan.lag == 0) cute::warpgroup_wait<0>();
+    if (step < plan.lag) continue;
+    behind.release();
+    behind.advance();
   }
+  cute::warpgroup_wait<0>();
+  if (plan.lag > 0) behind.release();
 #pragma unroll
   for (float& sum : sums) cute::warpgroup_fence_operand(sum);
 }
@@ -266,48 +266,62 @@ __device__ __forceinline__ void stage_chunks(const float (&sums)[kCount], bool i
   for (int chunk = 0; chunk < 2 * kCount; chunk += kChunk) {
     if (!is_whole && chunk != first) continue;
 #pragma unroll
-    for (int token = chunk; token < chunk + kChunk; token += 8) {
+    for (int token = chunk; token < lesser(chunk + kChunk, 2 * kCount); token += 8) {
       stage_atom(&sums[token / 2], rows_down(corner, token));
     }
   }
 }
 
 /// A split tile is its block's only one, and is staged whole, over the ring. Any other goes chunk
-/// by chunk through two slabs of its warpgroup's own, while the ring fills for the next tile.
-template <int kTokens>
-__device__ __forceinline__ void consume(const Job& job, std::byte* memory, Ring ring) {
-  constexpr int kChunk = chunk_tokens(kTokens);
+/// by chunk through a slab of its warpgroup's own, while the ring fills for the next tile.
+template <int kChunk, int kCount>
+__device__ __forceinline__ void finish_through_slab(const Job& job, int slab,
+                                                    const float (&sums)[kCount], float* staged,
+                                                    Tile tile, int count) {
   const LinearPlan& plan = job.plan;
-  const int slab = __shfl_sync(kFullWarp, thread_id() / kSlabThreads, 0);
+  const Finisher<lesser(kChunk / 8, 4)> finisher(job,
+                                                 tile.output + std::int64_t{slab} * kSlabOutputs);
   const bool is_split = plan.parts > 1;
-  int slab_in_use = 2 * slab;
-  for (unsigned turn = Cluster::index(); turn < plan.turns(); turn += plan.clusters) {
-    const Tile tile = tile_at(plan, turn);
-    const Finisher<kChunk / 8> finisher(job, tile.output + std::int64_t{slab} * kSlabOutputs);
-    float sums[kTokens / 2];
-    sum_tile(job, slab, ring, sums);
-
-    if (is_split) NamedBarrier::sync(plan.slabs() * kSlabThreads, 2);
-    const int count = lesser(static_cast<int>(job.x.count) - tile.token, kTokens);
-    const int round = is_split ? kTokens : kChunk;
+  const int round = is_split ? 2 * kCount : kChunk;
 #pragma unroll 1
-    for (int first = 0; first < count; first += round, slab_in_use ^= 1) {
-      float* const staged = rows_down(reinterpret_cast<float*>(memory + plan.slab_offset),
-                                      is_split ? slab * kTokens : slab_in_use * kChunk);
-      stage_chunks<kChunk>(sums, is_split, first, staged);
-      if (is_split) {
-        Cluster::arrive();
-        Cluster::wait();
-      } else {
-        NamedBarrier::sync(kSlabThreads, slab);
-      }
-      finisher.write(staged, tile.token + first, lesser(count - first, round));
+  for (int first = 0; first < count; first += round) {
+    NamedBarrier::sync(is_split ? plan.slabs() * kSlabThreads : kSlabThreads, is_split ? 0 : slab);
+    stage_chunks<kChunk>(sums, is_split, first, staged);
+    if (is_split) {
+      Cluster::arrive();
+      Cluster::wait();
+    } else {
+      NamedBarrier::sync(kSlabThreads, slab);
     }
+    finisher.write(staged, tile.token + first, lesser(count - first, round));
   }
-  if (Cluster::size() > 1) {  // A block's shared memory must outlast the others' use of it.
+  if (is_split) {  // A block's shared memory must outlast the others' use of it.
     Cluster::arrive();
     Cluster::wait();
   }
+}
+
+template <int kTokens>
+__device__ __forceinline__ void consume(const Maps& maps, const Job& job, int warp, Ring ring) {
+  constexpr int kChunk = chunk_tokens(kTokens);
+  const LinearPlan& plan = job.plan;
+  const int slab = warp / kSlabWarps;
+  const int own_offset = plan.slab_offset + slab * plan.slab_bytes;
+  std::byte* const own = ring.memory() + own_offset;
+  BoxWriter<kChunk> writer(maps.out, job, warp, own);
+  for (unsigned turn = Cluster::index(); turn < plan.turns(); turn += plan.clusters) {
+    const Tile tile = tile_at(plan, turn);
+    const Bias<2> bias = writer.load_bias(tile);
+    float sums[kTokens / 2];
+    sum_tile(job, slab, ring, sums);
+    const int count = lesser(static_cast<int>(job.x.count) - tile.token, kTokens);
+    if (writes_boxes(job)) {
+      writer.write(sums, bias, tile, count);
+    } else {
+      finish_through_slab<kChunk>(job, slab, sums, reinterpret_cast<float*>(own), tile, count);
+    }
+  }
+  writer.close();
 }
 
 template <int kTokens>
@@ -316,50 +330,56 @@ __global__ void __launch_bounds__(2 * kSlabThreads + producer_threads(kTokens),
     multiply_on_hopper(const __grid_constant__ Maps maps, const __grid_constant__ Job job) {
   // The swizzle repeats every 1,024 bytes of address.
   extern __shared__ __align__(1024) std::byte memory[];
-  const Ring ring(memory, job.plan);
-  const int consumers = job.plan.slabs() * kSlabThreads;
-  if (thread_id() == 0) ring.open();
-  if (thread_id() == consumers) {
-    cute::prefetch_tma_descriptor(&maps.x);
+  const Ring ring(static_cast<std::byte*>(
+                      __cvta_shared_to_generic(uniform(cute::cast_smem_ptr_to_uint(memory)))),
+                  job.plan);
+  const int warp = uniform(warp_id());
+  const int consumers = job.plan.slabs() * kSlabWarps;
+  if (warp == 0 && cute::elect_one_sync() != 0) ring.open();
+  if (warp == consumers && cute::elect_one_sync() != 0) {
+    cute::prefetch_tma_descriptor(reinterpret_cast<const cute::TmaDescriptor*>(&maps.x));
     prefetch_weights(maps, job);
   }
   __syncthreads();
-  if (job.plan.peers > 1) {
-    Cluster::arrive();
-    Cluster::wait();
-  }
   wait_for_prior_kernel();
   admit_next_kernel();
   constexpr bool kTradesRegisters = producer_threads(kTokens) == kSlabThreads;
-  if (thread_id() < consumers) {
+  if (warp < consumers) {
     if constexpr (kTradesRegisters) cutlass::arch::warpgroup_reg_alloc<232>();
-    consume<kTokens>(job, memory, ring);
+    consume<kTokens>(maps, job, warp, ring);
   } else {
     if constexpr (kTradesRegisters) cutlass::arch::warpgroup_reg_dealloc<40>();
-    if (thread_id() == consumers) produce(maps, job, ring);
+    if (warp == consumers && cute::elect_one_sync() != 0) produce(maps, job, ring);
   }
 }
 
-template <std::size_t... kIndex>
-auto kernel_for(int tokens, std::index_sequence<kIndex...> /*indices*/) {
-  constexpr std::array kKernels{multiply_on_hopper<kHopperWidths[kIndex]>...};
-  return kKernels[std::ranges::find(kHopperWidths, tokens) - kHopperWidths.begin()];
+template <int... kIndex>
+auto kernel_for(int tokens, std::integer_sequence<int, kIndex...> /*indices*/) {
+  constexpr std::array kKernels{multiply_on_hopper<(kIndex + 1) * kBoxTokens>...};
+  return kKernels[tokens / kBoxTokens - 1];
 }
 
 }  // namespace
 
 void launch_hopper(const Context& context, const Job& job) {
   const LinearPlan& plan = job.plan;
-  const auto kernel =
-      kernel_for(plan.tile_tokens, std::make_index_sequence<kHopperWidths.size()>());
+  const auto kernel = kernel_for(plan.tile_tokens,
+                                 std::make_integer_sequence<int, kMostHopperTokens / kBoxTokens>());
   // This also gives a new thread the context that describing a matrix needs.
   allow_shared_bytes(reinterpret_cast<const void*>(kernel), kHopperSharedBytes);
   const std::int64_t depth = job.product.depth;
   const Rows& weight = job.weight;
-  const Maps maps{
-      job.transposed ? tensor_map(weight.data, weight.count, depth, weight.step, kSliceDepth)
-                     : tensor_map(weight.data, depth, weight.count, weight.row_step, kSlabOutputs),
-      tensor_map(job.x.data, depth, job.x.count, job.x.row_step, plan.tile_tokens / plan.peers)};
+  Maps maps{job.transposed
+                ? tensor_map(weight.data, weight.count, depth, weight.step, kBoxDepth)
+                : tensor_map(weight.data, depth, weight.count, weight.row_step, plan.tile_outputs),
+            tensor_map(job.x.data, depth, job.x.count, job.x.row_step, box_tokens(job)),
+            {}};
+  if (writes_boxes(job)) {
+    const std::int64_t step = out_row_step(job.product);
+    maps.out =
+        tensor_map(static_cast<std::uint16_t*>(job.product.out.data) + job.first_token * step,
+                   job.product.outputs, job.x.count, step, kBoxTokens);
+  }
   launch(kernel, launch_shape(plan, true), context, maps, job);
 }
 

@@ -23,11 +23,17 @@ struct Job {
   bool aligned;  ///< Whether the weights' contiguous stretches all begin at multiples of 16 bytes.
   bool transposed;  ///< Whether the weights lie closer together along the outputs than the depth.
   bool in_quads;    ///< Whether `out` and `c` are matrices of aligned, contiguous quads.
+  bool in_boxes;    ///< Whether `out` is 16-bit and can be mapped for the copy engine, with no `c`.
   Product product;
 };
 
+/// If the tokens are evenly spaced.
+inline std::int64_t out_row_step(const Product& product) {
+  return product.tokens > 1 ? product.rows.axes[0].step.y : product.outputs;
+}
+
 inline LaunchShape launch_shape(const LinearPlan& plan, bool starts_early) {
-  const auto cluster = static_cast<unsigned>(plan.parts * plan.peers);
+  const auto cluster = static_cast<unsigned>(plan.parts);
   return {.blocks = plan.clusters * cluster,
           .threads = static_cast<unsigned>(plan.threads()),
           .shared_bytes = static_cast<std::size_t>(plan.shared_bytes),

@@ -51,14 +51,20 @@ Job job_for(const Product& product) {
   const bool transposed =
       weight.step != 1 && weight.count > 1 && std::abs(weight.row_step) < std::abs(weight.step);
   const Offsets& row_steps = product.rows.axes[0].step;
-  return {.weight = weight,
-          .aligned = lines_align(weight.data, product.weight.dtype,
-                                 transposed ? weight.row_step : weight.step,
-                                 transposed ? weight.step : weight.row_step, kPieceBytes),
-          .transposed = transposed,
-          .in_quads = product.rows.rank <= 1 && is_in_quads(product.out, row_steps.y) &&
-                      is_in_quads(product.c, row_steps.shift),
-          .product = product};
+  const Factor<void>& out = product.out;
+  return {
+      .weight = weight,
+      .aligned =
+          lines_align(weight.data, product.weight.dtype, transposed ? weight.row_step : weight.step,
+                      transposed ? weight.step : weight.row_step, kPieceBytes),
+      .transposed = transposed,
+      .in_quads = product.rows.rank <= 1 && is_in_quads(out, row_steps.y) &&
+                  is_in_quads(product.c, row_steps.shift),
+      .in_boxes = product.rows.rank <= 1 && product.c.data == nullptr &&
+                  out.dtype != DType::kFloat32 && product.outputs % 8 == 0 &&
+                  lines_align(out.data, out.dtype, out.step, out_row_step(product), kPieceBytes) &&
+                  can_map(product.outputs, out_row_step(product)),
+      .product = product};
 }
 
 /// A block takes a stretch of one token.

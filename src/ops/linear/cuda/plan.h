@@ -10,26 +10,28 @@
 namespace logitkit::cuda {
 
 inline constexpr int kLineBytes = 128;  ///< Of depth, in each row that a step loads.
-inline constexpr int kSliceDepth = kLineBytes / 2;
 
 // A team of threads finishes some outputs through a slab, whose padding spreads its rows over
 // banks.
 inline constexpr int kSlabOutputs = 64;
 inline constexpr int kSlabThreads = 128;
+inline constexpr int kSlabWarps = kSlabThreads / 32;
 inline constexpr int kSlabPitch = kSlabOutputs + 4;
 inline constexpr int kSlabRowBytes = kSlabPitch * sizeof(float);
 
-// Hopper's kernel.
-inline constexpr std::array kHopperWidths{16, 32, 64, 96, 128, 192, 256};  ///< Tokens a tile.
+// Hopper's kernel. A tile has any whole number of boxes of tokens, up to the widest.
+inline constexpr int kBoxTokens = 16;
+inline constexpr int kMostHopperTokens = 256;
 inline constexpr int kMostSharingTokens = 64;   ///< Up to here, two blocks fit a multiprocessor.
 inline constexpr int kMostChainedTokens = 128;  ///< Up to here, two sets of sums fit the registers.
-inline constexpr int kMostPeers = 2;
+inline constexpr int kBoxDepth = kLineBytes / 2;
 inline constexpr int kBoxBytes = kSlabOutputs * kLineBytes;
 inline constexpr int kHopperSharedBytes = 227 << 10;
 
 /// How many of a tile's tokens pass through a slab at once.
 LOGITKIT_RULE constexpr int chunk_tokens(int tile_tokens) {
-  return tile_tokens <= kMostSharingTokens ? 16 : 32;
+  if (tile_tokens <= kMostSharingTokens) return tile_tokens % 32 == 0 ? 32 : kBoxTokens;
+  return round_up(divide_up(tile_tokens, divide_up(tile_tokens, 64)), kBoxTokens);
 }
 
 /// A wide tile's sums need registers, which only a whole warpgroup can give up.
@@ -38,7 +40,7 @@ LOGITKIT_RULE constexpr int producer_threads(int tile_tokens) {
 }
 
 // The portable kernel. Its largest tile keeps to the 99 KB of shared memory that sm_86 has.
-inline constexpr std::array kPortableWidths{8, 32, 128};
+inline constexpr std::array kPortableWidths{8, 32, 64, 128};
 
 struct PortableTile {
   int outputs;
@@ -47,7 +49,8 @@ struct PortableTile {
 };
 
 LOGITKIT_RULE constexpr PortableTile portable_tile(int tokens) {
-  return tokens < 128 ? PortableTile{64, 16, 4} : PortableTile{128, 64, 3};
+  if (tokens <= 32) return {64, 16, 4};
+  return {128, tokens / 2, tokens == 64 ? 4 : 3};
 }
 
 struct LinearPlan {
@@ -56,29 +59,27 @@ struct LinearPlan {
   int tile_tokens = 0;
   int tile_outputs = 0;
   int parts = 1;  ///< The blocks of a cluster split a tile's depth into so many.
-  int peers = 1;  ///< Or so many take neighbouring tiles, and share their loads of the tokens.
   unsigned token_tiles = 0;
-  unsigned output_turns = 0;  ///< Tiles along the outputs, over `peers`.
-  unsigned band = 0;          ///< Token tiles that are taken together.
-  unsigned clusters = 0;      ///< Launched. Each takes turns until there are none left.
+  unsigned output_tiles = 0;
+  unsigned band = 0;      ///< Token tiles that are taken together.
+  unsigned clusters = 0;  ///< Launched. Each takes turns until there are none left.
 
-  int slices = 1;  ///< Lines of depth in a step.
   std::int64_t steps = 0;
   std::int64_t steps_a_part = 0;
   int chain_steps = 0;  ///< After so many, a running sum is put aside and begun again.
   int early_steps = 0;  ///< Prefetched before the kernel before has ended.
 
+  int lag = 0;  ///< Steps that the tensor cores may still be at when the next is issued.
+
   int stages = 0;
   int stage_bytes = 0;
   int slab_offset = 0;
+  int slab_bytes = 0;
   int barrier_offset = 0;
   int shared_bytes = 0;
 
   [[nodiscard]] LOGITKIT_RULE int slabs() const { return tile_outputs / kSlabOutputs; }
-  [[nodiscard]] LOGITKIT_RULE int slice_bytes() const {
-    return (tile_outputs + tile_tokens) * kLineBytes;
-  }
-  [[nodiscard]] LOGITKIT_RULE unsigned turns() const { return token_tiles * output_turns; }
+  [[nodiscard]] LOGITKIT_RULE unsigned turns() const { return token_tiles * output_tiles; }
   [[nodiscard]] int threads() const {
     return slabs() * kSlabThreads + (on_hopper ? producer_threads(tile_tokens) : 0);
   }

@@ -53,11 +53,15 @@ class LinearPlanner {
         }
       }
     };
-    for (const int tokens : on_hopper() ? std::span<const int>(kHopperWidths) : kPortableWidths) {
-      if (is_chained() && tokens > kMostChainedTokens) break;
-      if (on_hopper()) consider(tokens, 2 * kSlabOutputs);
-      consider(tokens, on_hopper() ? kSlabOutputs : portable_tile(tokens).outputs);
-      if (tokens >= shape_.tokens) break;
+    if (on_hopper()) {
+      const int widest = is_chained() ? kMostChainedTokens : kMostHopperTokens;
+      for (int tokens = kBoxTokens; tokens <= widest && tokens < shape_.tokens + kBoxTokens;
+           tokens += kBoxTokens) {
+        consider(tokens, 2 * kSlabOutputs);
+        consider(tokens, kSlabOutputs);
+      }
+    } else {
+      for (const int tokens : kPortableWidths) consider(tokens, portable_tile(tokens).outputs);
     }
     return best;
   }
@@ -66,22 +70,20 @@ class LinearPlanner {
     LinearPlan plan{
         .on_hopper = on_hopper(), .tile_tokens = tiles.tokens, .tile_outputs = tiles.outputs};
     const bool shares = tiles.tokens <= kMostSharingTokens;
-    if (plan.on_hopper && tiles.tokens <= 32) plan.slices = 2;
-    if (plan.on_hopper && !shares && tiles.parts == 1) plan.peers = kMostPeers;
-
-    const int step_depth = plan.slices * kLineBytes / size_of(shape_.dtype);
+    const int step_depth = kLineBytes / size_of(shape_.dtype);
     plan.steps = divide_up<std::int64_t>(shape_.depth, step_depth);
     plan.steps_a_part = std::max<std::int64_t>(divide_up<std::int64_t>(plan.steps, tiles.parts), 1);
     plan.parts = std::max(static_cast<int>(divide_up(plan.steps, plan.steps_a_part)), 1);
     plan.chain_steps = is_chained() ? chain_depth() / step_depth : std::numeric_limits<int>::max();
 
     plan.token_tiles = divide_up<std::int64_t>(shape_.tokens, tiles.tokens);
-    plan.output_turns = divide_up(shape_.outputs, std::int64_t{tiles.outputs} * plan.peers);
+    plan.output_tiles = divide_up<std::int64_t>(shape_.outputs, tiles.outputs);
     plan.band = std::min<unsigned>(plan.token_tiles, kBandTokens / tiles.tokens);
     plan.streams = plan.token_tiles == 1;
     plan.clusters = plan.turns();
-    plan.stage_bytes = plan.slices * plan.slice_bytes();
+    plan.stage_bytes = (tiles.outputs + tiles.tokens) * kLineBytes;
     if (plan.on_hopper) {
+      plan.lag = shares && plan.slabs() == 2 ? 0 : 1;
       lay_out_ring(plan, shares ? kHopperSharedBytes / 2 - 512 : kHopperSharedBytes);
     } else {
       plan.stages = portable_tile(tiles.tokens).stages;
@@ -92,11 +94,10 @@ class LinearPlanner {
 
   /// A model of the H100.
   [[nodiscard]] double cycles(const LinearPlan& plan) const {
-    const double blocks = static_cast<double>(plan.turns()) * plan.peers * plan.parts;
+    const double blocks = static_cast<double>(plan.turns()) * plan.parts;
     const double waves = std::ceil(blocks / gpu_.multiprocessors);
-    const double lines = static_cast<double>(plan.steps_a_part) * plan.slices;
-    const double loaded =
-        (plan.tile_outputs + plan.tile_tokens / static_cast<double>(plan.peers)) * kLineBytes;
+    const double lines = static_cast<double>(plan.steps_a_part);
+    const double loaded = (plan.tile_outputs + plan.tile_tokens) * kLineBytes;
     const double portable_rate = shape_.dtype == DType::kFloat32 ? 24 : 1.7;
     const double rate = plan.on_hopper ? 1 : portable_rate;
     const double multiplying =
@@ -125,7 +126,8 @@ class LinearPlanner {
   /// add, so theirs grows with the depth; a 16-bit result hides that for much longer.
   [[nodiscard]] int chain_depth() const {
     if (shape_.dtype == DType::kFloat32) return 64;
-    return shape_.out_dtype == DType::kFloat32 ? 1024 : 32768;
+    if (shape_.out_dtype == DType::kFloat32) return 512;
+    return shape_.out_dtype == DType::kFloat16 ? 16384 : 131072;
   }
 
   [[nodiscard]] bool is_chained() const { return shape_.depth > chain_depth(); }
@@ -143,19 +145,21 @@ class LinearPlanner {
   void lay_out_ring(LinearPlan& plan, int budget) const {
     constexpr int kBarrierBytes = sizeof(std::uint64_t) * 2 * kMostStages;
     const bool is_split = plan.parts > 1;
-    const int own_slabs =
-        is_split ? 0 : 2 * plan.slabs() * chunk_tokens(plan.tile_tokens) * kSlabRowBytes;
+    const int slab_tokens = is_split ? plan.tile_tokens : chunk_tokens(plan.tile_tokens);
+    plan.slab_bytes = round_up(slab_tokens * kSlabRowBytes, 1024);
+    const int own_slabs = is_split ? 0 : plan.slabs() * plan.slab_bytes;
     plan.stages = std::min((budget - own_slabs - kBarrierBytes) / plan.stage_bytes, kMostStages);
     const int ring_bytes = plan.stages * plan.stage_bytes;
     plan.slab_offset = is_split ? 0 : ring_bytes;
     plan.barrier_offset =
-        is_split ? std::max(ring_bytes, whole_tile_bytes(plan)) : ring_bytes + own_slabs;
+        is_split ? std::max(ring_bytes, plan.slabs() * plan.slab_bytes) : ring_bytes + own_slabs;
     plan.shared_bytes = plan.barrier_offset + kBarrierBytes;
     if (!is_split) {
-      plan.clusters = std::min<unsigned>(plan.turns(), gpu_.multiprocessors / plan.peers);
+      plan.clusters = std::min<unsigned>(
+          plan.turns(), (plan.tile_tokens <= kMostSharingTokens ? 2 : 1) * gpu_.multiprocessors);
     }
-    const int first_step_bytes = static_cast<int>(plan.clusters) * plan.parts * plan.peers *
-                                 plan.slices * plan.slabs() * kBoxBytes;
+    const int first_step_bytes =
+        static_cast<int>(plan.clusters) * plan.parts * plan.slabs() * kBoxBytes;
     plan.early_steps = kEarlyBytes / first_step_bytes;
   }
 

@@ -1,6 +1,8 @@
 // The product on any GPU from sm_80, for any layout of the weights, and for f32.
 
+#include <algorithm>
 #include <cute/arch/copy_sm80.hpp>
+#include <utility>
 
 #include "cuda/launch.h"
 #include "ops/linear/cuda/finish.cuh"
@@ -14,7 +16,7 @@ namespace {
 __device__ __noinline__ void finish_tile(const Job& job, Tile tile, const float* slabs) {
   const LinearPlan& plan = job.plan;
   const int slab = thread_id() / kSlabThreads;
-  const Finisher<2> finisher(job, tile.output + std::int64_t{slab} * kSlabOutputs);
+  const Finisher<4> finisher(job, tile.output + std::int64_t{slab} * kSlabOutputs);
   if (plan.parts > 1) {
     Cluster::arrive();
     Cluster::wait();
@@ -91,11 +93,10 @@ __global__ void __launch_bounds__(portable_tile(kTokens).outputs / kSlabOutputs 
   finish_tile(job, tile, slabs);
 }
 
-template <class T, bool kTransposed>
-auto kernel_for(int tokens) {
-  if (tokens == kPortableWidths[0]) return multiply_portably<T, kTransposed, kPortableWidths[0]>;
-  if (tokens == kPortableWidths[1]) return multiply_portably<T, kTransposed, kPortableWidths[1]>;
-  return multiply_portably<T, kTransposed, kPortableWidths[2]>;
+template <class T, bool kTransposed, std::size_t... kIndex>
+auto kernel_for(int tokens, std::index_sequence<kIndex...> /*indices*/) {
+  constexpr std::array kKernels{multiply_portably<T, kTransposed, kPortableWidths[kIndex]>...};
+  return kKernels[std::ranges::find(kPortableWidths, tokens) - kPortableWidths.begin()];
 }
 
 }  // namespace
@@ -107,8 +108,9 @@ bool linear_has_clusters(Device device) {
 void launch_portable(const Context& context, const Job& job) {
   const LinearPlan& plan = job.plan;
   const auto kernel = dispatch_float(job.product.x.dtype, [&]<class T>(std::type_identity<T>) {
-    return job.transposed ? kernel_for<T, true>(plan.tile_tokens)
-                          : kernel_for<T, false>(plan.tile_tokens);
+    constexpr std::make_index_sequence<kPortableWidths.size()> kWidths;
+    return job.transposed ? kernel_for<T, true>(plan.tile_tokens, kWidths)
+                          : kernel_for<T, false>(plan.tile_tokens, kWidths);
   });
   allow_shared_bytes(reinterpret_cast<const void*>(kernel), plan.shared_bytes);
   launch(kernel, launch_shape(plan, linear_has_clusters(context.device())), context, job);

@@ -26,7 +26,7 @@ CUtensorMap tensor_map(const void* data, std::int64_t length, std::int64_t lines
   static const auto kEncode = find_encoder();
   const cuuint64_t sizes[] = {static_cast<cuuint64_t>(length), static_cast<cuuint64_t>(lines)};
   const cuuint64_t line_bytes = step * sizeof(std::uint16_t);
-  const cuuint32_t box[] = {kSliceDepth, static_cast<cuuint32_t>(box_lines)};
+  const cuuint32_t box[] = {kBoxDepth, static_cast<cuuint32_t>(box_lines)};
   const cuuint32_t dense[] = {1, 1};
   CUtensorMap map;
   const CUresult result =

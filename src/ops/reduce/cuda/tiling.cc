@@ -19,7 +19,9 @@ bool is_aligned(const Sweep& sweep, const Operand& operand, std::int64_t Offsets
     for (int axis = 0; axis < axes->rank; ++axis) steps |= axes->axes[axis].step.*member;
   }
   return along.step.*member == 1 && steps % kQuad == 0 &&
-         reinterpret_cast<std::uintptr_t>(operand.data) % (kQuad * size_of(operand.dtype)) == 0;
+         reinterpret_cast<std::uintptr_t>(operand.data) %
+                 (std::uintptr_t{kQuad} * size_of(operand.dtype)) ==
+             0;
 }
 
 bool is_aligned(const Sweep& sweep) {
