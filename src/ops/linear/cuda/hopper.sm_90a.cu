@@ -101,16 +101,16 @@ class Ring {
 
 struct Maps {
   CUtensorMap weight;
-  CUtensorMap x;
-  CUtensorMap out;  ///< If `writes_boxes`.
+  CUtensorMap x;       ///< If there are several tiles of tokens.
+  CUtensorMap last_x;  ///< Its box ends at the edge: each line past that would take eight cycles.
+  CUtensorMap out;     ///< If `writes_boxes`.
 };
 
 LOGITKIT_RULE bool writes_boxes(const Job& job) { return job.in_boxes && job.plan.parts == 1; }
 
-/// The copy engine is slow to fill in lines past the edge, so a lone tile's box has none. The sums
-/// of whatever lies there instead are never written.
-LOGITKIT_RULE int box_tokens(const Job& job) {
-  return lesser(static_cast<int>(job.x.count), job.plan.tile_tokens);
+/// The sums of whatever else lies in a tile's lines are never written.
+LOGITKIT_RULE int tokens_from(const Job& job, int first) {
+  return lesser(static_cast<int>(job.x.count) - first, job.plan.tile_tokens);
 }
 
 /// Calls `visit(line, inner, outer)` with the place and coordinates of a step's boxes of weights. A
@@ -144,10 +144,12 @@ __device__ __forceinline__ void produce(const Maps& maps, const Job& job, Ring r
   const LinearPlan& plan = job.plan;
   constexpr auto kKeep = static_cast<std::uint64_t>(Hint::EVICT_NORMAL);
   const auto weight_hint = plan.streams ? static_cast<std::uint64_t>(Hint::EVICT_FIRST) : kKeep;
-  const int bytes = (plan.tile_outputs + box_tokens(job)) * kLineBytes;
   const Steps<int> steps(plan);
   for (unsigned turn = Cluster::index(); turn < plan.turns(); turn += plan.clusters) {
     const Tile tile = tile_at(plan, turn);
+    const int bytes = (plan.tile_outputs + tokens_from(job, tile.token)) * kLineBytes;
+    const CUtensorMap* const x =
+        tile.token + plan.tile_tokens < job.x.count ? &maps.x : &maps.last_x;
 #pragma unroll 1
     for (int step = steps.begin; step < steps.end; ++step, ring.advance()) {
       std::uint64_t* const barrier = ring.claim(bytes);
@@ -155,8 +157,8 @@ __device__ __forceinline__ void produce(const Maps& maps, const Job& job, Ring r
         cute::SM90_TMA_LOAD_2D::copy(&maps.weight, barrier, weight_hint, ring.at(line), inner,
                                      outer);
       });
-      cute::SM90_TMA_LOAD_2D::copy(&maps.x, barrier, kKeep, ring.at(plan.tile_outputs),
-                                   step * kBoxDepth, tile.token);
+      cute::SM90_TMA_LOAD_2D::copy(x, barrier, kKeep, ring.at(plan.tile_outputs), step * kBoxDepth,
+                                   tile.token);
     }
   }
 }
@@ -314,7 +316,7 @@ __device__ __forceinline__ void consume(const Maps& maps, const Job& job, int wa
     const Bias<2> bias = writer.load_bias(tile);
     float sums[kTokens / 2];
     sum_tile(job, slab, ring, sums);
-    const int count = lesser(static_cast<int>(job.x.count) - tile.token, kTokens);
+    const int count = tokens_from(job, tile.token);
     if (writes_boxes(job)) {
       writer.write(sums, bias, tile, count);
     } else {
@@ -337,7 +339,7 @@ __global__ void __launch_bounds__(2 * kSlabThreads + producer_threads(kTokens),
   const int consumers = job.plan.slabs() * kSlabWarps;
   if (warp == 0 && cute::elect_one_sync() != 0) ring.open();
   if (warp == consumers && cute::elect_one_sync() != 0) {
-    cute::prefetch_tma_descriptor(reinterpret_cast<const cute::TmaDescriptor*>(&maps.x));
+    cute::prefetch_tma_descriptor(reinterpret_cast<const cute::TmaDescriptor*>(&maps.last_x));
     prefetch_weights(maps, job);
   }
   __syncthreads();
@@ -369,11 +371,16 @@ void launch_hopper(const Context& context, const Job& job) {
   allow_shared_bytes(reinterpret_cast<const void*>(kernel), kHopperSharedBytes);
   const std::int64_t depth = job.product.depth;
   const Rows& weight = job.weight;
-  Maps maps{job.transposed
-                ? tensor_map(weight.data, weight.count, depth, weight.step, kBoxDepth)
-                : tensor_map(weight.data, depth, weight.count, weight.row_step, plan.tile_outputs),
-            tensor_map(job.x.data, depth, job.x.count, job.x.row_step, box_tokens(job)),
-            {}};
+  const auto x_map = [&](int first) {
+    return tensor_map(job.x.data, depth, job.x.count, job.x.row_step, tokens_from(job, first));
+  };
+  Maps maps{};
+  maps.weight =
+      job.transposed
+          ? tensor_map(weight.data, weight.count, depth, weight.step, kBoxDepth)
+          : tensor_map(weight.data, depth, weight.count, weight.row_step, plan.tile_outputs);
+  if (plan.token_tiles > 1) maps.x = x_map(0);
+  maps.last_x = x_map(static_cast<int>(plan.token_tiles - 1) * plan.tile_tokens);
   if (writes_boxes(job)) {
     const std::int64_t step = out_row_step(job.product);
     maps.out =
