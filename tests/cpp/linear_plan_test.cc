@@ -80,6 +80,13 @@ TEST(LinearPlan, StreamsLargeWeightsOnceForFewTokens) {
   }
 }
 
+TEST(LinearPlan, TakesTheNarrowestTileThatHoldsTheTokensIfTheOutputsFillTheGpu) {
+  for (int tokens = 11; tokens < kMostHopperTokens; tokens += kBoxTokens) {
+    const LinearPlan plan = plan_linear({tokens, 16'840, 1024}, kH100);
+    EXPECT_EQ(std::tuple(plan.tile_tokens, plan.parts), std::tuple(tokens + 5, 1));
+  }
+}
+
 TEST(LinearPlan, SplitsTheDepthWhenTilesWouldLeaveTheGpuIdle) {
   EXPECT_GT(plan_linear({1, 896, 4864}, kH100).parts, 2);
   EXPECT_GT(plan_linear({128, 2304, 9216}, kH100).parts, 1);

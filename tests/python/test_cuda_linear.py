@@ -44,6 +44,22 @@ def test_layers_of_real_size_at_every_kind_of_plan(dtype, transposed, outputs, d
         assert torch.equal(part, whole[:tokens])
 
 
+@pytest.mark.parametrize("dtype", TYPES[:2], ids=str)
+@pytest.mark.parametrize("tokens", range(11, 256, 16))
+def test_each_width_of_tile_finishes_alike_in_registers_and_through_memory(dtype, tokens):
+    """On Hopper, any `c` takes results through shared memory. Rows past `out` must not change."""
+    x, weight = factors(tokens, 16_840, 1024, dtype)
+    assert_right(lk.linear(x, weight), x, weight)
+    bias = torch.randn(len(weight), device="cuda")
+    options = {"activation": "gelu", "alpha": 0.7, "softcap": 2}
+    direct, staged = torch.ones(2, tokens + 16, len(weight), dtype=dtype, device="cuda")
+    lk.linear(x, weight, bias, out=direct[:tokens], **options)
+    staged[:tokens] = 0
+    lk.linear(x, weight, bias, c=staged[:tokens], beta=1, out=staged[:tokens], **options)
+    assert torch.equal(direct, staged)
+    assert (direct[tokens:] == 1).all()
+
+
 @pytest.mark.parametrize("dtype", TYPES, ids=str)
 @pytest.mark.parametrize("size", [512, 509])
 @pytest.mark.parametrize("tokens", [2, 512])

@@ -98,6 +98,7 @@ def test_long_sums_of_one_sign_keep_the_bound(backend, dtype, tokens, depth):
     x[0], weight[:36] = 0.1, np.linspace(0.3, 0.9, 36)[:, None]  # Equal terms round alike.
     check(backend, x, weight, out_type=np.float32, batch_invariant=True)
     check(backend, x, weight, out_type=np.float32)
+    check(backend, x, weight, batch_invariant=True)
 
 
 def test_f32_keeps_the_bits_that_tf32_drops(backend):
@@ -143,6 +144,21 @@ def test_c_may_be_out(backend, dtype, layout, tokens, depth):
     out = backend.laid_out(c, layout)
     lk.linear(backend.array(x), backend.array(weight), c=out, beta=0.5, activation="relu", out=out)
     assert_linear(backend.host(out), backend.device, x, weight, c=c, beta=0.5, activation="relu")
+
+
+@each_type
+@pytest.mark.parametrize("kept", [3, 8, 45, 130])
+@pytest.mark.parametrize("depth", [64, 2048])
+def test_tokens_may_be_unevenly_spaced(backend, dtype, kept, depth):
+    rng = np.random.default_rng(8)
+    x, weight = factors(rng, (3, 140), 136, depth, dtype)
+    c = normal(rng, (3, 140, 136), dtype)
+    whole, part = backend.array(c.copy()), np.s_[:, -kept:]
+    out = whole[part]
+    lk.linear(backend.array(x)[part], backend.array(weight), c=out, beta=1, out=out)
+    result = backend.host(whole)
+    assert_linear(result[part], backend.device, x[part], weight, c=c[part], beta=1)
+    np.testing.assert_array_equal(wide(result[:, :-kept]), wide(c[:, :-kept]))
 
 
 @each_type

@@ -281,7 +281,7 @@ __device__ __forceinline__ void finish_through_slab(const Job& job, int slab,
                                                     const float (&sums)[kCount], float* staged,
                                                     Tile tile, int count) {
   const LinearPlan& plan = job.plan;
-  const Finisher<lesser(kChunk / 8, 4)> finisher(job,
+  const Finisher<lesser(kCount / 4, 4)> finisher(job,
                                                  tile.output + std::int64_t{slab} * kSlabOutputs);
   const bool is_split = plan.parts > 1;
   const int round = is_split ? 2 * kCount : kChunk;

@@ -30,7 +30,7 @@ inline constexpr int kHopperSharedBytes = 227 << 10;
 
 /// How many of a tile's tokens pass through a slab at once.
 LOGITKIT_RULE constexpr int chunk_tokens(int tile_tokens) {
-  if (tile_tokens <= kMostSharingTokens) return tile_tokens % 32 == 0 ? 32 : kBoxTokens;
+  if (tile_tokens <= kMostSharingTokens) return kBoxTokens;
   return round_up(divide_up(tile_tokens, divide_up(tile_tokens, 64)), kBoxTokens);
 }
 
@@ -46,11 +46,12 @@ struct PortableTile {
   int outputs;
   int warp_outputs;
   int stages;
+  int resident_blocks;
 };
 
 LOGITKIT_RULE constexpr PortableTile portable_tile(int tokens) {
-  if (tokens <= 32) return {64, 16, 4};
-  return {128, tokens / 2, tokens == 64 ? 4 : 3};
+  if (tokens <= 32) return {64, 16, 4, tokens == 8 ? 6 : 4};
+  return tokens == 64 ? PortableTile{128, 32, 4, 2} : PortableTile{128, 64, 3, 1};
 }
 
 struct LinearPlan {
@@ -80,6 +81,11 @@ struct LinearPlan {
 
   [[nodiscard]] LOGITKIT_RULE int slabs() const { return tile_outputs / kSlabOutputs; }
   [[nodiscard]] LOGITKIT_RULE unsigned turns() const { return token_tiles * output_tiles; }
+  /// On a multiprocessor.
+  [[nodiscard]] int resident_blocks() const {
+    if (!on_hopper) return portable_tile(tile_tokens).resident_blocks;
+    return tile_tokens <= kMostSharingTokens ? 2 : 1;
+  }
   [[nodiscard]] int threads() const {
     return slabs() * kSlabThreads + (on_hopper ? producer_threads(tile_tokens) : 0);
   }

@@ -3,29 +3,11 @@
 // Chooses the kernel and the tiles for a product. It is all arithmetic on the host.
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
-#include <span>
 
-#include "ops/linear/cuda/plan.h"
+#include "ops/linear/cuda/cost.h"
 
 namespace logitkit::cuda {
-
-struct LinearShape {
-  std::int64_t tokens = 0;
-  std::int64_t outputs = 0;
-  std::int64_t depth = 0;
-  DType dtype = DType::kBFloat16;
-  DType out_dtype = DType::kBFloat16;
-  bool has_plain_weights = true;  ///< Aligned and contiguous along either axis.
-  bool batch_invariant = false;
-};
-
-struct LinearGpu {
-  int multiprocessors = 0;
-  bool has_clusters = false;
-  bool is_hopper = false;
-};
 
 /// What the planner varies.
 struct Tiles {
@@ -38,16 +20,15 @@ class LinearPlanner {
  public:
   LinearPlanner(const LinearShape& shape, const LinearGpu& gpu) : shape_(shape), gpu_(gpu) {}
 
-  /// The plan that `cycles` expects to end first.
+  /// The plan that is expected to end first.
   [[nodiscard]] LinearPlan best() const {
     LinearPlan best;
     double least = std::numeric_limits<double>::infinity();
     const auto consider = [&](int tokens, int outputs) {
-      const std::int64_t tiles = divide_up<std::int64_t>(shape_.tokens, tokens) *
-                                 divide_up<std::int64_t>(shape_.outputs, outputs);
-      for (int parts = 1; parts <= most_parts(tiles); ++parts) {
+      for (const int parts : kSplits) {
         const LinearPlan plan = lay_out({tokens, outputs, parts});
-        if (const double cost = cycles(plan); cost < least) {
+        if (parts > 1 && !may_split(plan)) break;
+        if (const double cost = expected_time(plan, shape_, gpu_); cost < least) {
           least = cost;
           best = plan;
         }
@@ -55,13 +36,19 @@ class LinearPlanner {
     };
     if (on_hopper()) {
       const int widest = is_chained() ? kMostChainedTokens : kMostHopperTokens;
-      for (int tokens = kBoxTokens; tokens <= widest && tokens < shape_.tokens + kBoxTokens;
-           tokens += kBoxTokens) {
+      std::int64_t fewest = std::numeric_limits<std::int64_t>::max();
+      for (int tokens = kBoxTokens; tokens <= widest && fewest > 1; tokens += kBoxTokens) {
+        const auto token_tiles = divide_up<std::int64_t>(shape_.tokens, tokens);
+        if (token_tiles == fewest) continue;
+        fewest = token_tiles;
         consider(tokens, 2 * kSlabOutputs);
         consider(tokens, kSlabOutputs);
       }
     } else {
-      for (const int tokens : kPortableWidths) consider(tokens, portable_tile(tokens).outputs);
+      for (const int tokens : kPortableWidths) {
+        consider(tokens, portable_tile(tokens).outputs);
+        if (tokens >= shape_.tokens) break;
+      }
     }
     return best;
   }
@@ -83,35 +70,20 @@ class LinearPlanner {
     plan.clusters = plan.turns();
     plan.stage_bytes = (tiles.outputs + tiles.tokens) * kLineBytes;
     if (plan.on_hopper) {
+      // Two warpgroups cover each other's waits, and half the memory has no stage to spare.
       plan.lag = shares && plan.slabs() == 2 ? 0 : 1;
       lay_out_ring(plan, shares ? kHopperSharedBytes / 2 - 512 : kHopperSharedBytes);
     } else {
       plan.stages = portable_tile(tiles.tokens).stages;
-      plan.shared_bytes = std::max(plan.stages * plan.stage_bytes, whole_tile_bytes(plan));
+      plan.shared_bytes =
+          std::max(plan.stages * plan.stage_bytes, plan.slabs() * tiles.tokens * kSlabRowBytes);
     }
     return plan;
   }
 
-  /// A model of the H100.
-  [[nodiscard]] double cycles(const LinearPlan& plan) const {
-    const double blocks = static_cast<double>(plan.turns()) * plan.parts;
-    const double waves = std::ceil(blocks / gpu_.multiprocessors);
-    const double lines = static_cast<double>(plan.steps_a_part);
-    const double loaded = (plan.tile_outputs + plan.tile_tokens) * kLineBytes;
-    const double portable_rate = shape_.dtype == DType::kFloat32 ? 24 : 1.7;
-    const double rate = plan.on_hopper ? 1 : portable_rate;
-    const double multiplying =
-        plan.slabs() * std::max(2.0 * plan.tile_tokens * rate, 64.0 + plan.tile_tokens);
-    const double finishing = 8.0 * plan.slabs() * plan.tile_tokens + (plan.parts > 1 ? 1500 : 0);
-    const double own = waves * (lines * std::max(multiplying, loaded / 48) + finishing);
-    const double memory = static_cast<double>(shape_.outputs) * static_cast<double>(shape_.depth) *
-                          size_of(shape_.dtype) / 1800;
-    const double cache = blocks * lines * loaded / 3200;
-    return std::max({own, memory + finishing, cache}) + 0.1 * (own + cache);
-  }
-
  private:
-  static constexpr int kMostParts = 8;  ///< The largest cluster that every GPU with clusters has.
+  /// 8 is the largest cluster that every GPU with clusters has.
+  static constexpr std::array kSplits{1, 2, 3, 4, 6, 8};
   static constexpr int kBandTokens = 2048;
   static constexpr int kEarlyBytes = 4 << 20;
   static constexpr int kMostStages = 16;
@@ -132,14 +104,12 @@ class LinearPlanner {
 
   [[nodiscard]] bool is_chained() const { return shape_.depth > chain_depth(); }
 
-  [[nodiscard]] int most_parts(std::int64_t tiles) const {
-    if (shape_.batch_invariant || !gpu_.has_clusters) return 1;
-    return static_cast<int>(
-        std::clamp<std::int64_t>(std::int64_t{2} * gpu_.multiprocessors / tiles, 1, kMostParts));
-  }
-
-  static int whole_tile_bytes(const LinearPlan& plan) {
-    return plan.slabs() * plan.tile_tokens * kSlabRowBytes;
+  /// On Hopper a split tile is its block's only one, so all must fit at once.
+  [[nodiscard]] bool may_split(const LinearPlan& plan) const {
+    const std::int64_t most_rounds = plan.on_hopper ? 1 : 4;
+    return !shape_.batch_invariant && gpu_.has_clusters &&
+           std::int64_t{plan.turns()} * plan.parts <=
+               most_rounds * plan.resident_blocks() * gpu_.multiprocessors;
   }
 
   void lay_out_ring(LinearPlan& plan, int budget) const {
@@ -155,12 +125,11 @@ class LinearPlanner {
         is_split ? std::max(ring_bytes, plan.slabs() * plan.slab_bytes) : ring_bytes + own_slabs;
     plan.shared_bytes = plan.barrier_offset + kBarrierBytes;
     if (!is_split) {
-      plan.clusters = std::min<unsigned>(
-          plan.turns(), (plan.tile_tokens <= kMostSharingTokens ? 2 : 1) * gpu_.multiprocessors);
+      plan.clusters =
+          std::min<unsigned>(plan.turns(), plan.resident_blocks() * gpu_.multiprocessors);
     }
-    const int first_step_bytes =
-        static_cast<int>(plan.clusters) * plan.parts * plan.slabs() * kBoxBytes;
-    plan.early_steps = kEarlyBytes / first_step_bytes;
+    const std::int64_t blocks = std::int64_t{plan.clusters} * plan.parts;
+    plan.early_steps = static_cast<int>(kEarlyBytes / kBoxBytes / (blocks * plan.slabs()));
   }
 
   const LinearShape& shape_;

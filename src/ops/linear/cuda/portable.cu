@@ -32,7 +32,8 @@ __device__ __noinline__ void finish_tile(const Job& job, Tile tile, const float*
 }
 
 template <class T, bool kTransposed, int kTokens>
-__global__ void __launch_bounds__(portable_tile(kTokens).outputs / kSlabOutputs * kSlabThreads)
+__global__ void __launch_bounds__(portable_tile(kTokens).outputs / kSlabOutputs * kSlabThreads,
+                                  portable_tile(kTokens).resident_blocks)
     multiply_portably(const __grid_constant__ Job job) {
   constexpr PortableTile kTile = portable_tile(kTokens);
   constexpr int kThreads = kTile.outputs / kSlabOutputs * kSlabThreads;
