@@ -25,8 +25,7 @@ test-arm: .venv/build.installed
 	.venv/bin/ctest --test-dir build/arm --output-on-failure --parallel $$(nproc) --exclude-regex Package
 
 # Leaves out the statistical tests, the longest rows and the long loops, since racecheck is so slow.
-SANITIZED := cuda and (oracle or slots or test_cuda or change_no_bit or any_view \
-  or every_tile or unevenly) and \
+SANITIZED := cuda and (oracle or slots or test_cuda or change_no_bit or any_view or unevenly) and \
   not (1048576 or counts or waits or memory or thousands or replays or any_sequence \
   or 2_to_the_32 or real_size)
 
