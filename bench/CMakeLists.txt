@@ -2,7 +2,6 @@
 
 function(add_bench_library name source)
   add_library(bench_${name} MODULE EXCLUDE_FROM_ALL ${source})
-  target_compile_features(bench_${name} PRIVATE cxx_std_20)
   target_include_directories(bench_${name} PRIVATE ${PROJECT_SOURCE_DIR})
   set_target_properties(bench_${name} PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

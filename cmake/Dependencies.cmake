@@ -32,22 +32,19 @@ function(logitkit_require package)
   if(arg_HEADERS)
     set(unbuilt SOURCE_SUBDIR include)
   endif()
-  FetchContent_Declare(${package} URL "${arg_URL}" DOWNLOAD_EXTRACT_TIMESTAMP OFF SYSTEM ${unbuilt})
+  FetchContent_Declare(${package} URL "${arg_URL}" SYSTEM EXCLUDE_FROM_ALL ${unbuilt})
   FetchContent_MakeAvailable(${package})
-  FetchContent_GetProperties(${package} SOURCE_DIR source)
   if(arg_HEADERS)
+    FetchContent_GetProperties(${package} SOURCE_DIR source)
     add_library(${arg_HEADERS} INTERFACE IMPORTED GLOBAL)
     target_include_directories(${arg_HEADERS} INTERFACE "${source}/include")
-  else()
-    set_property(DIRECTORY "${source}" PROPERTY EXCLUDE_FROM_ALL ON)
   endif()
 endfunction()
 
-# Highway before 1.2 truncates to bfloat16, and lacks operations that the kernels use.
 logitkit_require(hwy
-  VERSION 1.2
-  CONDA libhwy>=1.3,<1.5
-  URL https://github.com/google/highway/archive/refs/tags/1.2.0.tar.gz
+  VERSION 1.4
+  CONDA libhwy>=1.4,<2
+  URL https://github.com/google/highway/archive/refs/tags/1.4.0.tar.gz
   OPTIONS HWY_ENABLE_CONTRIB=OFF HWY_ENABLE_EXAMPLES=OFF HWY_ENABLE_INSTALL=OFF
           HWY_ENABLE_TESTS=OFF HWY_FORCE_STATIC_LIBS=ON)
 if(NOT TARGET hwy::hwy)
@@ -56,7 +53,7 @@ endif()
 
 if(LOGITKIT_CUDA)
   logitkit_require(NvidiaCutlass
-    VERSION 4.0
+    VERSION 4.3
     CONDA cutlass>=4.3,<5
     URL https://github.com/NVIDIA/cutlass/archive/refs/tags/v4.3.5.tar.gz
     HEADERS nvidia::cutlass::cutlass)

@@ -21,7 +21,7 @@ set_target_properties(logitkit PROPERTIES
   CXX_VISIBILITY_PRESET hidden
   CUDA_VISIBILITY_PRESET hidden
   VISIBILITY_INLINES_HIDDEN ON)
-target_compile_features(logitkit PUBLIC cxx_std_20)
+target_compile_features(logitkit INTERFACE cxx_std_20)  # Users include the headers in CUDA files.
 target_include_directories(logitkit
   PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:include>"
   PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")

@@ -56,7 +56,7 @@ int code_from_format(std::string_view format) {
     format.remove_prefix(1);
   }
   const auto among = [&](std::string_view letters) {
-    return format.size() == 1 && letters.find(format[0]) != std::string_view::npos;
+    return format.size() == 1 && letters.contains(format[0]);
   };
   if (among("efd")) return kDLFloat;
   if (among("bhilq")) return kDLInt;

@@ -1,6 +1,6 @@
 logitkit_require(GTest
   CONDA gtest
-  URL https://github.com/google/googletest/archive/refs/tags/v1.15.2.tar.gz
+  URL https://github.com/google/googletest/archive/refs/tags/v1.18.0.tar.gz
   OPTIONS BUILD_GMOCK=OFF INSTALL_GTEST=OFF)
 include(GoogleTest)
 
