@@ -148,6 +148,12 @@ struct Traits {
                 "Default, DefaultRelu, DefaultSilu or DefaultGelu");
 };
 
+template <class Tag>
+struct Traits<const Tag> : Traits<Tag> {};
+
+template <class Tag>
+struct Traits<Tag&> : Traits<Tag> {};
+
 template <Activation kOf>
 struct Traits<WithBias<kOf>> {
   static constexpr Activation kActivation = kOf;

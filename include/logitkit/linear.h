@@ -19,7 +19,7 @@ struct LinearOptions {
   /// Shaped like `out`, and of any float type. It may be `out` itself. Unread if `beta` is 0.
   std::optional<View> c = {};
   std::optional<float> softcap = {};
-  /// Gives a row the same bits whatever other rows the call has. That can be slower on a GPU.
+  /// Gives a row the same bits whatever other rows the call has. That can be slower for few rows.
   bool batch_invariant = false;
 };
 

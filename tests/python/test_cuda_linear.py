@@ -44,6 +44,25 @@ def test_layers_of_real_size_at_every_kind_of_plan(dtype, transposed, outputs, d
         assert torch.equal(part, whole[:tokens])
 
 
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        (2000, 256, 14_336),
+        (7600, 64, 14_336),
+        (17_100, 64, 768),
+        (500, 64, 3072),
+        (1, 64, 1600),
+        (500, 256, 14_336),
+    ],
+    ids=str,
+)
+def test_few_outputs_in_wide_tiles_and_clusters_of_odd_sizes(shape, transposed):
+    x, weight = factors(*shape)
+    weight = weight.T.contiguous().T if transposed else weight
+    assert_right(lk.linear(x, weight), x, weight)
+
+
 @pytest.mark.parametrize("dtype", TYPES[:2], ids=str)
 @pytest.mark.parametrize("tokens", range(11, 256, 16))
 def test_each_width_of_tile_finishes_alike_in_registers_and_through_memory(dtype, tokens):
@@ -117,7 +136,7 @@ def test_memory_is_taken_only_to_copy_awkward_tokens(transposed, allowed):
     out = torch.empty(20_000, 1024, device="cuda")
     before = torch.cuda.memory_allocated()
     torch.cuda.reset_peak_memory_stats()
-    lk.linear(x, weight, activation="relu", out=out)
+    lk.linear(x.view(100, 200, -1), weight, out=out.view(200, 100, -1).transpose(0, 1))
     lk.linear(x, weight, out=out)
     assert torch.cuda.max_memory_allocated() - before <= allowed
     assert_right(out, x, weight)

@@ -101,6 +101,20 @@ def test_long_sums_of_one_sign_keep_the_bound(backend, dtype, tokens, depth):
     check(backend, x, weight, batch_invariant=True)
 
 
+@each_type
+@pytest.mark.parametrize("layout", ["dense", "transposed"])
+@pytest.mark.parametrize("tail", [2.0**-24, 0.99 * 2.0**-25, 0.99 * 2.0**-23])
+def test_the_worst_roundings_keep_the_worst_case_bound(backend, dtype, layout, tail):
+    """Each term of the tail is lost, or nearly doubled, while its running sum holds the peak."""
+    x, weight = np.full((2, 8192), 2.0**-12, dtype), np.full((8, 8192), tail * 2**12, dtype)
+    x[:, 0] = weight[:, 0] = 1
+    arrays = backend.array(x), backend.laid_out(weight, layout)
+    result = lk.linear(*arrays, dtype="float32", batch_invariant=True)
+    exact = wide(x) @ wide(weight).T
+    on_tensor_cores = backend.device == "cuda" and dtype != np.float32
+    assert_within(backend.host(result), exact, (2e-5 if on_tensor_cores else 8e-6) * exact)
+
+
 def test_f32_keeps_the_bits_that_tf32_drops(backend):
     x = np.full((130, 64), 1 + 2.0**-20, np.float32)
     assert (check(backend, x, np.eye(64, dtype=np.float32)) == x).all()

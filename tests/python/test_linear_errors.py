@@ -69,6 +69,12 @@ def test_an_out_that_overlaps_an_input_is_refused(backend):
     assert (backend.host(memory) == 1).all()
 
 
+def test_a_broadcast_depth_past_the_limit_is_refused():
+    ones = np.broadcast_to(F16(1), (1, 2**61))
+    with pytest.raises(ValueError, match=r"K must be at most 2\^40"):
+        lk.linear(ones, ones)
+
+
 def test_a_layers_parameters_need_gradients_off():
     layer, x = torch.nn.Linear(4, 3), torch.ones(2, 4)
     with pytest.raises(ValueError, match=r"weight .*grad"):

@@ -9,6 +9,7 @@ namespace logitkit {
 namespace {
 
 constexpr const char* kOp = "linear";
+constexpr std::int64_t kMostDepth = std::int64_t{1} << 40;
 
 void check_factors(const Checker& check, const View& x, const View& weight) {
   check.array("x", x, kFloatTypes);
@@ -23,6 +24,7 @@ void check_factors(const Checker& check, const View& x, const View& weight) {
   check.value(weight.shape[1] == depth, "weight must have shape [N, ", depth,
               "] to match x of shape ", x.shape, ", got ", weight.shape,
               weight.shape[0] == depth ? "; if it is stored as [K, N], pass its transpose" : "");
+  check.value(depth <= kMostDepth, "K must be at most 2^40, got ", depth);
 }
 
 void check_numbers(const Checker& check, const LinearOptions& options) {

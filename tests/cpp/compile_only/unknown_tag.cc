@@ -5,7 +5,7 @@
 #ifdef UNKNOWN
 struct Tag {};
 #else
-using Tag = logitkit::epilogue::Bias;
+using Tag = const logitkit::epilogue::Bias&;
 #endif
 
 static_assert(logitkit::epilogue::Traits<Tag>::kHasBias);

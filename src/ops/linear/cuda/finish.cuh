@@ -41,11 +41,13 @@ class Finisher {
         output_(first_output + column()),
         bias_(job.product, output_, spread()) {}
 
-  /// Writes `count` tokens from `first`, counted within the job. A cluster shares them out.
+  /// Writes `count` tokens from `first`, counted within the job. All threads of a cluster call it
+  /// once, when they have staged their sums, and share the tokens out.
   __device__ __forceinline__ void write(const float* slab, int first, int count) const {
     const Axes& rows = job_.product.rows;
     int row = thread_id() % kSlabThreads / kRowThreads;
     if (job_.plan.parts > 1) {
+      meet();
       const int share = divide_up(count, job_.plan.parts);
       row += Cluster::rank() * share;
       count = lesser(count, (Cluster::rank() + 1) * share);
@@ -62,12 +64,18 @@ class Finisher {
       write_rows(rows_down(slab, row) + column(), rows.at(token, {}), taken);
       row += taken * kTeamRows;
     }
+    if (job_.plan.parts > 1) meet();  // A block's shared memory must outlast the others' use of it.
   }
 
  private:
   static constexpr int kRowThreads = kSlabOutputs / kQuad;
   static constexpr int kTeamRows = kSlabThreads / kRowThreads;
   static constexpr int kCount = kRows * kQuad;
+
+  static __device__ __forceinline__ void meet() {
+    Cluster::arrive();
+    Cluster::wait();
+  }
 
   // Threads take turns along a row: by quads if they can, and else by elements.
   [[nodiscard]] __device__ __forceinline__ int spread() const {

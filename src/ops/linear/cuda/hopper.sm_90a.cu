@@ -108,11 +108,6 @@ struct Maps {
 
 LOGITKIT_RULE bool writes_boxes(const Job& job) { return job.in_boxes && job.plan.parts == 1; }
 
-/// The sums of whatever else lies in a tile's lines are never written.
-LOGITKIT_RULE int tokens_from(const Job& job, int first) {
-  return lesser(static_cast<int>(job.x.count) - first, job.plan.tile_tokens);
-}
-
 /// Calls `visit(line, inner, outer)` with the place and coordinates of a step's boxes of weights. A
 /// box's lines are 128 bytes, so transposed weights take one for each slab.
 template <class Visit>
@@ -262,7 +257,7 @@ __device__ __forceinline__ void sum_tile(const Job& job, int slab, Ring& ring,
 template <int kChunk, int kCount>
 __device__ __forceinline__ void stage_chunks(const float (&sums)[kCount], bool is_whole, int first,
                                              float* slab) {
-  const int column = warp_id() % 4 * 16;
+  const int column = warp_id() % kSlabWarps * 16;
   float* const corner = rows_down(slab, -first) + column;
 #pragma unroll
   for (int chunk = 0; chunk < 2 * kCount; chunk += kChunk) {
@@ -289,17 +284,8 @@ __device__ __forceinline__ void finish_through_slab(const Job& job, int slab,
   for (int first = 0; first < count; first += round) {
     NamedBarrier::sync(is_split ? plan.slabs() * kSlabThreads : kSlabThreads, is_split ? 0 : slab);
     stage_chunks<kChunk>(sums, is_split, first, staged);
-    if (is_split) {
-      Cluster::arrive();
-      Cluster::wait();
-    } else {
-      NamedBarrier::sync(kSlabThreads, slab);
-    }
+    if (!is_split) NamedBarrier::sync(kSlabThreads, slab);
     finisher.write(staged, tile.token + first, lesser(count - first, round));
-  }
-  if (is_split) {  // A block's shared memory must outlast the others' use of it.
-    Cluster::arrive();
-    Cluster::wait();
   }
 }
 
@@ -328,7 +314,7 @@ __device__ __forceinline__ void consume(const Maps& maps, const Job& job, int wa
 
 template <int kTokens>
 __global__ void __launch_bounds__(2 * kSlabThreads + producer_threads(kTokens),
-                                  kTokens <= kMostSharingTokens ? 2 : 1)
+                                  resident_hopper_blocks(kTokens))
     multiply_on_hopper(const __grid_constant__ Maps maps, const __grid_constant__ Job job) {
   // The swizzle repeats every 1,024 bytes of address.
   extern __shared__ __align__(1024) std::byte memory[];

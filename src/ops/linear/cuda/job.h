@@ -27,6 +27,11 @@ struct Job {
   Product product;
 };
 
+/// Of the tile that begins there. The sums of whatever else lies in its lines are never written.
+LOGITKIT_RULE int tokens_from(const Job& job, int first) {
+  return lesser(static_cast<int>(job.x.count) - first, job.plan.tile_tokens);
+}
+
 /// If the tokens are evenly spaced.
 inline std::int64_t out_row_step(const Product& product) {
   return product.tokens > 1 ? product.rows.axes[0].step.y : product.outputs;

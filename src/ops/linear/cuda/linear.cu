@@ -43,6 +43,15 @@ bool is_in_quads(const Factor<Void>& array, std::int64_t row_step) {
          lines_align(array.data, array.dtype, array.step, row_step, kQuad * size_of(array.dtype));
 }
 
+/// They may be so in `x` though not in `out` or `c`.
+bool are_evenly_spaced_in_x(const Axes& rows) {
+  for (int axis = 1; axis < rows.rank; ++axis) {
+    const Axis& finer = rows.axes[axis - 1];
+    if (rows.axes[axis].step.x != finer.size * finer.step.x) return false;
+  }
+  return true;
+}
+
 /// All but the tokens and the plan.
 Job job_for(const Product& product) {
   const Rows weight{product.weight.data, product.outputs,
@@ -69,12 +78,12 @@ Job job_for(const Product& product) {
 
 /// A block takes a stretch of one token.
 template <class Bits>
-__global__ void pack_tokens(const __grid_constant__ Job job, unsigned stretches) {
+__global__ void pack_tokens(const __grid_constant__ Job job, void* packed, unsigned stretches) {
   const Product& product = job.product;
   const std::int64_t token = blockIdx.x / stretches;
   const Bits* const from =
       static_cast<const Bits*>(product.x.data) + product.rows.at(job.first_token + token, {}).x;
-  Bits* const to = static_cast<Bits*>(const_cast<void*>(job.x.data)) + token * job.x.row_step;
+  Bits* const to = static_cast<Bits*>(packed) + token * job.x.row_step;
   wait_for_prior_kernel();
   admit_next_kernel();
   for (std::int64_t at = std::int64_t{blockIdx.x % stretches} * kPackThreads + thread_id();
@@ -83,14 +92,14 @@ __global__ void pack_tokens(const __grid_constant__ Job job, unsigned stretches)
   }
 }
 
-void pack(const Context& context, const Job& job, bool starts_early) {
+void pack(const Context& context, const Job& job, void* packed, bool starts_early) {
   const auto stretches = static_cast<unsigned>(lesser<std::int64_t>(
       divide_up<std::int64_t>(job.product.depth, std::int64_t{4} * kPackThreads), 1024));
   launch(job.product.x.dtype == DType::kFloat32 ? pack_tokens<float> : pack_tokens<std::uint16_t>,
          {.blocks = static_cast<unsigned>(job.x.count) * stretches,
           .threads = kPackThreads,
           .starts_early = starts_early},
-         context, job, stretches);
+         context, job, packed, stretches);
 }
 
 void run(const Context& context, const Product& product) {
@@ -116,7 +125,7 @@ void run(const Context& context, const Product& product) {
   job.x = {product.x.data, 0,
            line_step_of(product.tokens, product.depth, product.rows.axes[0].step.x), 1};
   const bool lie_plainly =
-      product.rows.rank <= 1 && can_map(product.depth, job.x.row_step) &&
+      are_evenly_spaced_in_x(product.rows) && can_map(product.depth, job.x.row_step) &&
       lines_align(product.x.data, product.x.dtype, product.x.step, job.x.row_step, kPieceBytes);
   std::int64_t most = kMostJobTokens;
   std::optional<Temporary> packed;
@@ -132,7 +141,7 @@ void run(const Context& context, const Product& product) {
     shape.tokens = job.x.count = lesser(most, product.tokens - job.first_token);
     job.plan = plan_linear(shape, gpu);
     if (packed) {
-      pack(context, job, has_clusters);
+      pack(context, job, packed->data(), has_clusters);
     } else {
       job.x.data =
           static_cast<const std::byte*>(product.x.data) + job.first_token * job.x.row_step * size;

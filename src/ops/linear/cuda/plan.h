@@ -28,6 +28,10 @@ inline constexpr int kBoxDepth = kLineBytes / 2;
 inline constexpr int kBoxBytes = kSlabOutputs * kLineBytes;
 inline constexpr int kHopperSharedBytes = 227 << 10;
 
+LOGITKIT_RULE constexpr int resident_hopper_blocks(int tile_tokens) {
+  return tile_tokens <= kMostSharingTokens ? 2 : 1;
+}
+
 /// How many of a tile's tokens pass through a slab at once.
 LOGITKIT_RULE constexpr int chunk_tokens(int tile_tokens) {
   if (tile_tokens <= kMostSharingTokens) return kBoxTokens;
@@ -83,8 +87,8 @@ struct LinearPlan {
   [[nodiscard]] LOGITKIT_RULE unsigned turns() const { return token_tiles * output_tiles; }
   /// On a multiprocessor.
   [[nodiscard]] int resident_blocks() const {
-    if (!on_hopper) return portable_tile(tile_tokens).resident_blocks;
-    return tile_tokens <= kMostSharingTokens ? 2 : 1;
+    return on_hopper ? resident_hopper_blocks(tile_tokens)
+                     : portable_tile(tile_tokens).resident_blocks;
   }
   [[nodiscard]] int threads() const {
     return slabs() * kSlabThreads + (on_hopper ? producer_threads(tile_tokens) : 0);

@@ -56,7 +56,6 @@ class LinearPlanner {
   [[nodiscard]] LinearPlan lay_out(const Tiles& tiles) const {
     LinearPlan plan{
         .on_hopper = on_hopper(), .tile_tokens = tiles.tokens, .tile_outputs = tiles.outputs};
-    const bool shares = tiles.tokens <= kMostSharingTokens;
     const int step_depth = kLineBytes / size_of(shape_.dtype);
     plan.steps = divide_up<std::int64_t>(shape_.depth, step_depth);
     plan.steps_a_part = std::max<std::int64_t>(divide_up<std::int64_t>(plan.steps, tiles.parts), 1);
@@ -70,6 +69,7 @@ class LinearPlanner {
     plan.clusters = plan.turns();
     plan.stage_bytes = (tiles.outputs + tiles.tokens) * kLineBytes;
     if (plan.on_hopper) {
+      const bool shares = plan.resident_blocks() > 1;
       // Two warpgroups cover each other's waits, and half the memory has no stage to spare.
       plan.lag = shares && plan.slabs() == 2 ? 0 : 1;
       lay_out_ring(plan, shares ? kHopperSharedBytes / 2 - 512 : kHopperSharedBytes);
@@ -107,7 +107,7 @@ class LinearPlanner {
   /// On Hopper a split tile is its block's only one, so all must fit at once.
   [[nodiscard]] bool may_split(const LinearPlan& plan) const {
     const std::int64_t most_rounds = plan.on_hopper ? 1 : 4;
-    return !shape_.batch_invariant && gpu_.has_clusters &&
+    return !shape_.batch_invariant && gpu_.has_clusters && plan.parts <= gpu_.multiprocessors &&
            std::int64_t{plan.turns()} * plan.parts <=
                most_rounds * plan.resident_blocks() * gpu_.multiprocessors;
   }

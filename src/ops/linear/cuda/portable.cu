@@ -17,18 +17,9 @@ __device__ __noinline__ void finish_tile(const Job& job, Tile tile, const float*
   const LinearPlan& plan = job.plan;
   const int slab = thread_id() / kSlabThreads;
   const Finisher<4> finisher(job, tile.output + std::int64_t{slab} * kSlabOutputs);
-  if (plan.parts > 1) {
-    Cluster::arrive();
-    Cluster::wait();
-  } else {
-    __syncthreads();
-  }
+  if (plan.parts == 1) __syncthreads();
   finisher.write(rows_down(slabs, slab * plan.tile_tokens), tile.token,
-                 lesser(static_cast<int>(job.x.count) - tile.token, plan.tile_tokens));
-  if (plan.parts > 1) {  // A block's shared memory must outlast the others' use of it.
-    Cluster::arrive();
-    Cluster::wait();
-  }
+                 tokens_from(job, tile.token));
 }
 
 template <class T, bool kTransposed, int kTokens>
