@@ -43,6 +43,7 @@ def routes(
     found = {EAGER: lambda: eager}
     if x.is_cuda and case.activation == "gelu_tanh":  # cuBLASLt has no SiLU, and no exact GELU.
         found[CUBLASLT] = lambda: fused
-    if not x.is_cuda and case.dtype != torch.float16:
+    packs_bf16 = case.dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    if not x.is_cuda and (case.dtype == torch.float32 or packs_bf16):
         found[ONEDNN] = prepack
     return found

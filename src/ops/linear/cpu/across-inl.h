@@ -34,7 +34,7 @@ HWY_NOINLINE void add_lines(const Span<T>& lines, const Rows<float>& tokens, Pre
               ahead.ask(vector);
               return read(from + vector * std::ptrdiff_t{kLanes}, vector * kLanes);
             });
-        ahead.move_on(kDotOutputs);
+        ahead.move_on();
       }
     };
     if (const int left = lines.depth - first; left >= kAcrossOutputs) {

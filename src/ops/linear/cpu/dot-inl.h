@@ -66,32 +66,34 @@ struct Pairing {
 };
 #endif
 
-/// Asks for stretches of rows, one after the other: memory is fastest as a single stream.
+/// Asks for stretches of rows, one after the other.
 struct Prefetcher {
   const char* at;
   const char* end;  ///< Of the stretch.
   std::ptrdiff_t stretch_bytes;
   std::ptrdiff_t row_bytes;
-  std::ptrdiff_t spacing;  ///< Between requests.
+  std::ptrdiff_t spacing;  ///< Between a turn's `kDotOutputs` requests.
+  std::ptrdiff_t pace;     ///< From turn to turn.
 
   HWY_INLINE void ask(int turn) const { __builtin_prefetch(at + turn * spacing); }
 
-  HWY_INLINE void move_on(int turns) {
-    at += turns * spacing;
+  HWY_INLINE void move_on() {
+    at += pace;
     if (at < end) return;
     at += row_bytes - stretch_bytes;
     end += row_bytes;
   }
 };
 
-/// From `first`, at the pace at which `tokens` use up as much, `unit` elements a vector.
+/// One stream from `first`, at the pace at which `tokens` use up as much, `unit` elements a vector.
 template <class T>
 HWY_INLINE Prefetcher prefetcher_of(const T* first, std::int64_t stretch, std::int64_t row_step,
                                     int unit, int tokens) {
   constexpr int kSize = sizeof(T);
   const auto* const at = reinterpret_cast<const char*>(first);
-  return {at, at + stretch * kSize, stretch * kSize, row_step * kSize,
-          divide_up(unit * kSize, divide_up(tokens, kDotTokens))};
+  const std::ptrdiff_t spacing = divide_up(unit * kSize, divide_up(tokens, kDotTokens));
+  return {at,      at + stretch * kSize, stretch * kSize, row_step * kSize,
+          spacing, kDotOutputs * spacing};
 }
 
 template <class T>
@@ -198,7 +200,7 @@ HWY_NOINLINE void dot(const Span<T>& weights, const Rows<typename Arithmetic::Pa
     const auto read_token = [&](int token) LOGITKIT_INLINE_LAMBDA {
       return Arithmetic::read(xs + token * token_step + at);
     };
-    for (; at < whole; at += Arithmetic::kDepth, ahead.move_on(kDotOutputs)) {
+    for (; at < whole; at += Arithmetic::kDepth, ahead.move_on()) {
       sums.add_products(read_token, [&](int output) LOGITKIT_INLINE_LAMBDA {
         ahead.ask(output);
         return Arithmetic::read(rows[output] + at);

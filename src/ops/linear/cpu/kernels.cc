@@ -2,6 +2,8 @@
 
 #include "ops/linear/cpu/kernels.h"
 
+#include <utility>
+
 #include "cpu/isa.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -46,9 +48,10 @@ class Panel {
     for (row_ = 0; row_ < rows_; row_ += span_rows_) {
       at_ = 0;
       do {
-        const Span<T> span{{first_of(row_, at_), product_.weight_row_step},
-                           std::min(rows_ - row_, span_rows_),
-                           static_cast<int>(std::min(product_.depth - at_, span_depth_))};
+        const Span<T> span{
+            {first_of(row_, at_), product_.weight_row_step * (interleaves_ ? kQuarter : 1)},
+            std::min(rows_ - row_, span_rows_),
+            static_cast<int>(std::min(product_.depth - at_, span_depth_))};
         if (space_.weights == nullptr) {
           multiply(span);
         } else {
@@ -63,6 +66,7 @@ class Panel {
 
  private:
   using Packed = typename Arithmetic::Packed;
+  static constexpr int kQuarter = kPanelOutputs / kDotOutputs;
 
   [[nodiscard]] Span<Packed> packed(const Span<T>& span) const {
     const std::int64_t row_bytes = padded_row_bytes(span_depth_ * sizeof(Packed));
@@ -85,6 +89,7 @@ class Panel {
   [[nodiscard]] bool is_last_span() const { return at_ + span_depth_ >= product_.depth; }
 
   [[nodiscard]] const T* first_of(int row, std::int64_t at) const {
+    if (interleaves_ && row < kPanelOutputs) row /= kDotOutputs;
     return weights_ + row * product_.weight_row_step + at * product_.weight.step;
   }
 
@@ -92,8 +97,21 @@ class Panel {
   [[nodiscard]] Prefetcher prefetcher() const {
     const T* const next =
         is_last_span() ? first_of(row_ + span_rows_, 0) : first_of(row_, at_ + span_depth_);
-    return prefetcher_of(next, std::min(span_depth_, product_.depth), product_.weight_row_step,
-                         product_.weight.step == 1 ? Arithmetic::kDepth : 0, block_.count);
+    Prefetcher ahead =
+        prefetcher_of(next, std::min(span_depth_, product_.depth), product_.weight_row_step,
+                      product_.weight.step == 1 ? Arithmetic::kDepth : 0, block_.count);
+    if (interleaves_) ahead.pace = std::exchange(ahead.spacing, kQuarter * ahead.row_bytes);
+    return ahead;
+  }
+
+  static void undo_interleaving(double* sums, int tokens) {
+    for (int token = 0; token < tokens; ++token, sums += kPanelOutputs) {
+      double taken[kPanelOutputs];
+      std::copy_n(sums, kPanelOutputs, taken);
+      for (int row = 0; row < kPanelOutputs; ++row) {
+        sums[row] = taken[row % kQuarter * kDotOutputs + row / kQuarter];
+      }
+    }
   }
 
   template <class Element>
@@ -104,6 +122,7 @@ class Panel {
       double* const sums = &space_.sums[token * std::ptrdiff_t{kPanelOutputs}];
       dot<Arithmetic, Element, count()>(span, rows_of<Packed>(block_, token, at_), ahead, at_ > 0,
                                         sums + row_);
+      if (ends_panel && interleaves_) undo_interleaving(sums, count);
       if (ends_panel) finisher_.finish(block_.first + token, count, sums, kPanelOutputs);
     });
   }
@@ -116,7 +135,11 @@ class Panel {
   std::int64_t spans_;
   std::int64_t span_depth_;
   /// Few tokens wait for memory, and go fastest if the next span is so near that it fits L1.
-  int span_rows_ = space_.weights == nullptr && block_.count <= 2 * kDotTokens ? 8 : kPanelOutputs;
+  bool streams_ = space_.weights == nullptr && block_.count <= greater(2 * kDotTokens, 8);
+  /// Zen 5 reads fastest as one stream, and Zen 3, which stops at AVX2, as four far apart. There a
+  /// dot product takes a row from each quarter of the panel.
+  bool interleaves_ = kLanes == 8 && streams_ && rows_ == kPanelOutputs;
+  int span_rows_ = streams_ ? (interleaves_ ? 1 : 2) * kDotOutputs : kPanelOutputs;
   int row_ = 0;
   std::int64_t at_ = 0;
   Finisher finisher_;
