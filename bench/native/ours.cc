@@ -5,6 +5,7 @@
 #include <exception>
 #include <memory>
 #include <optional>
+#include <print>
 
 #include "bench/native/loop.h"
 #include "logitkit/runtime.h"
@@ -17,7 +18,7 @@ namespace lk = logitkit;
 std::unique_ptr<lk::Sampler> sampler;
 
 bool report(const std::exception& error) {
-  std::fprintf(stderr, "%s\n", error.what());
+  std::println(stderr, "{}", error.what());
   return false;
 }
 

@@ -108,7 +108,7 @@ nb::object new_array(const DLPackExchangeAPI* api, Device device, DType dtype, c
 
 nb::object new_array_like(const DLPackExchangeAPI* api, const View& model, DType dtype) {
   std::array<int, kMaxRank> order{};  // The axes, from the coarsest.
-  std::iota(order.begin(), order.end(), 0);
+  std::ranges::iota(order, 0);
   for (int first = 0; first < model.rank(); ++first) {
     for (int second = first + 1; second < model.rank(); ++second) {
       // An axis that is broadcast, or has one element, says nothing and stays where it is.

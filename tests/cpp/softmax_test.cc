@@ -45,7 +45,7 @@ void expect_elementwise_ops(const Context& context, const std::vector<In>& x) {
 template <class T>
 std::vector<T> every_value() {
   std::vector<T> values(65536);
-  std::ranges::generate(values, [bits = std::uint16_t{0}]() mutable { return T{bits++}; });
+  std::ranges::generate(values, [bits = std::uint16_t{0}] mutable { return T{bits++}; });
   return values;
 }
 

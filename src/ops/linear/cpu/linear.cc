@@ -102,7 +102,7 @@ class Multiplier {
     const std::int64_t runs = std::min({panels_, round_up<std::int64_t>(pieces, threads_), wanted});
     const std::int64_t shares =
         std::clamp<std::int64_t>(block.count / kManyTokens, 1, wanted / runs);
-    const auto make_space = [&, thread = 0]() mutable {
+    const auto make_space = [&, thread = 0] mutable {
       const PanelSpace space{&sums_[thread * sums_each()],
                              weights_ ? &weights_[thread * weight_bytes_each()] : nullptr};
       std::fill_n(space.sums, sums_each(), 0);  // A last, short panel finishes spare sums too.
