@@ -131,8 +131,10 @@ HWY_INLINE void store_first(Floats x, T* to, int count) {
 
 /// The greater, or NaN if either is.
 HWY_INLINE Floats max_or_nan(Floats a, Floats b) {
-#if HWY_ARCH_X86
-  return hn::IfThenElse(hn::IsNaN(a), a, hn::Max(a, b));  // maxps gives `b` if either is NaN.
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE2
+  Floats most = hn::Max(a, b);  // maxps gives `b` if either is NaN.
+  asm("" : "+v"(most.raw));     // Else GCC merges the two selections, into five instructions.
+  return hn::IfThenElse(hn::IsNaN(a), a, most);
 #else
   return hn::IfThenElse(hn::Or(hn::IsNaN(a), hn::Gt(a, b)), a, b);
 #endif
