@@ -132,9 +132,10 @@ HWY_INLINE void store_first(Floats x, T* to, int count) {
 /// The greater, or NaN if either is.
 HWY_INLINE Floats max_or_nan(Floats a, Floats b) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE2
-  Floats most = hn::Max(a, b);  // maxps gives `b` if either is NaN.
-  asm("" : "+v"(most.raw));     // Else GCC merges the two selections, into five instructions.
-  return hn::IfThenElse(hn::IsNaN(a), a, most);
+  // NOLINTNEXTLINE(misc-const-correctness): it is an output of the asm.
+  auto most = hn::Max(a, b).raw;  // maxps gives `b` if either is NaN.
+  asm("" : "+v"(most));           // Else GCC merges the two selections, into five instructions.
+  return hn::IfThenElse(hn::IsNaN(a), a, Floats{most});
 #else
   return hn::IfThenElse(hn::Or(hn::IsNaN(a), hn::Gt(a, b)), a, b);
 #endif

@@ -47,8 +47,7 @@ class Reducer {
                          ? panels.kernels.shifted_exp(panels.sweep.x.dtype, panels.sweep.across)
                          : nullptr),
         stage_(panels, shifted_exp_ != nullptr),
-        stack_(panels, reduction,
-               static_cast<int>(std::bit_width(static_cast<std::uint64_t>(panels.chunks)))) {}
+        stack_(panels, reduction, std::bit_width(static_cast<std::uint64_t>(panels.chunks))) {}
 
   [[nodiscard]] const Stage& stage() const { return stage_; }
 

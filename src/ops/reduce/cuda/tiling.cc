@@ -37,9 +37,7 @@ int widest_span(const Sweep& sweep) {
 
 }  // namespace
 
-int bits_for(std::int64_t count) {
-  return static_cast<int>(std::bit_width(std::max<std::uint64_t>(count, 1) - 1));
-}
+int bits_for(std::int64_t count) { return std::bit_width(std::max<std::uint64_t>(count, 1) - 1); }
 
 unsigned Tiling::blocks() const {
   // The limit on elements keeps this within a grid: a block takes over 2^9 or writes over 2^7.
