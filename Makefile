@@ -5,6 +5,11 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 PIP_INSTALL := .venv/bin/python -m pip install --quiet --no-compile
 CXX_FILES = $(shell find bench examples include python src tests -regex '.*\.\(h\|cc\|cu\|cuh\)')
 
+# httpcore2 2.19 overflows on a timeout of over 24 days, and then no model downloads.
+ifdef HF_HUB_ETAG_TIMEOUT
+export HF_HUB_ETAG_TIMEOUT := $(shell t=$(HF_HUB_ETAG_TIMEOUT); echo $$((t < 86400 ? t : 86400)))
+endif
+
 .PHONY: demo test test-arm sanitize bench lint format cpp_tests install clean
 
 demo: install
