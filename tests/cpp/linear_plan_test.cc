@@ -20,9 +20,13 @@ void for_random_shapes(Visit visit) {
     return static_cast<std::int64_t>(1 + random() % (2U << random() % most_bits));
   };
   for (int turn = 0; turn < 3000; ++turn) {
-    const LinearShape shape{
-        size(14),         size(20), size(17), kTypes[random() % 3], kTypes[random() % 3],
-        random() % 4 != 0};
+    const LinearShape shape{.tokens = size(14),
+                            .outputs = size(20),
+                            .depth = size(17),
+                            .dtype = kTypes[random() % 3],
+                            .out_dtype = kTypes[random() % 3],
+                            .has_plain_weights = random() % 4 != 0,
+                            .transposed = random() % 4 == 0};
     SCOPED_TRACE(testing::Message()
                  << shape.tokens << " x " << shape.outputs << " x " << shape.depth);
     for (const LinearGpu& gpu : {kH100, kA100, kBlackwell}) visit(shape, gpu);
@@ -51,6 +55,8 @@ TEST(LinearPlan, FitsTheGpu) {
     EXPECT_LE(plan.shared_bytes, plan.on_hopper ? 227 << 10 : 99 << 10);
     EXPECT_LE(plan.parts, gpu.has_clusters ? 8 : 1);
     EXPECT_GE(plan.stages, 2);
+    EXPECT_EQ(
+        plan.tile_outputs % (plan.on_hopper && !shape.transposed ? kGroupLines : kSlabOutputs), 0);
     EXPECT_EQ(plan.on_hopper,
               gpu.is_hopper && shape.has_plain_weights && shape.dtype != DType::kFloat32);
   });
@@ -75,7 +81,7 @@ TEST(LinearPlan, HasOneOrderOfSumsAtEveryBatchIfAsked) {
 TEST(LinearPlan, StreamsLargeWeightsOnceForFewTokens) {
   for (const std::int64_t tokens : {1, 8, 17, 64, 128}) {
     const LinearPlan plan = plan_linear({tokens, 128'256, 4096}, kH100);
-    EXPECT_TRUE(plan.streams);
+    EXPECT_TRUE(plan.streams_weights);
     EXPECT_EQ(plan.parts, 1);
   }
 }
@@ -84,6 +90,15 @@ TEST(LinearPlan, TakesTheNarrowestTileThatHoldsTheTokensIfTheOutputsFillTheGpu) 
   for (int tokens = 11; tokens < kMostHopperTokens; tokens += kBoxTokens) {
     const LinearPlan plan = plan_linear({tokens, 16'840, 1024}, kH100);
     EXPECT_EQ(std::tuple(plan.tile_tokens, plan.parts), std::tuple(tokens + 5, 1));
+  }
+}
+
+TEST(LinearPlan, TrimsTilesSoThatAllMultiprocessorsRead) {
+  for (const auto& [outputs, depth] :
+       {std::pair(14'336, 4096), {9216, 2304}, {9001, 2304}, {9004, 2304}, {5119, 13'824}}) {
+    const LinearPlan plan = plan_linear({5, outputs, depth}, kH100);
+    EXPECT_FALSE(plan.has_whole_slabs()) << outputs;
+    EXPECT_GE(plan.clusters * plan.parts, 125) << outputs;
   }
 }
 

@@ -79,6 +79,25 @@ def test_each_width_of_tile_finishes_alike_in_registers_and_through_memory(dtype
     assert (direct[tokens:] == 1).all()
 
 
+@pytest.mark.parametrize("tokens", [5, 40])
+@pytest.mark.parametrize(
+    ("outputs", "depth"), [(14_336, 4096), (9216, 2304), (9001, 2304), (9004, 2304), (5119, 13_824)]
+)
+def test_trimmed_tiles_write_each_result_once(tokens, outputs, depth):
+    """Hopper trims these layers' tiles. A result written twice would add its product twice."""
+    x, weight = factors(tokens, outputs, depth)
+    product = lk.linear(x, weight, dtype="float32")
+    assert_right(product, x, weight)
+    assert_right(lk.linear(x, weight), x, weight)
+    bias = torch.randn(outputs, device="cuda")
+    padded = torch.ones(tokens + 1, (outputs + 8) // 8 * 8, device="cuda")
+    out = padded[:tokens, :outputs]
+    lk.linear(x, weight, bias, c=out, beta=1, out=out)
+    assert torch.equal(out, product + bias + 1)
+    out.fill_(1)
+    assert (padded == 1).all()
+
+
 @pytest.mark.parametrize("dtype", TYPES, ids=str)
 @pytest.mark.parametrize("size", [512, 509])
 @pytest.mark.parametrize("tokens", [2, 512])

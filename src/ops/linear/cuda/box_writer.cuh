@@ -15,6 +15,12 @@
 
 namespace logitkit::cuda {
 
+/// For the copy engine. L2 evicts first what `streams` through it.
+__device__ __forceinline__ std::uint64_t cache_hint(bool streams) {
+  using Hint = cute::TMA::CacheHintSm90;
+  return static_cast<std::uint64_t>(streams ? Hint::EVICT_FIRST : Hint::EVICT_NORMAL);
+}
+
 /// A warpgroup, which writes `kChunk` tokens at a time. Chunks take turns in two buffers, where a
 /// token is a swizzled line. Each warp sends one box of them.
 template <int kChunk>
@@ -49,6 +55,7 @@ class BoxWriter {
         }
       }
       squash(product, values);
+      wait_for_buffer();
       if (product.out.dtype == DType::kBFloat16) {
         fill<BFloat16>(values);
       } else {
@@ -62,6 +69,12 @@ class BoxWriter {
   __device__ __forceinline__ void close() const { cute::tma_store_wait<0>(); }
 
  private:
+  /// The last chunk's copy may go on: it can queue for microseconds behind the loads.
+  __device__ __forceinline__ void wait_for_buffer() const {
+    cute::tma_store_wait<1>();
+    cutlass::arch::NamedBarrier::sync(kSlabThreads, warp_ / kSlabWarps);
+  }
+
   /// Transposes four 8 by 8 matrices at a time. Each eight lanes name the lines of one.
   template <class T>
   __device__ __forceinline__ void fill(const float (&values)[kChunk / 2]) const {
@@ -77,18 +90,21 @@ class BoxWriter {
     }
   }
 
-  /// Past its barrier, the other buffer is free too.
   __device__ __forceinline__ void send(int token, std::int64_t output, int count) const {
     const int slab = warp_ / kSlabWarps;
     const int line = warp_ % kSlabWarps * kBoxTokens;
     cute::tma_store_fence();
-    cute::tma_store_wait<0>();
     cutlass::arch::NamedBarrier::sync(kSlabThreads, slab);
     if (line < count && cute::elect_one_sync() != 0) {
-      cute::SM90_TMA_STORE_2D::copy(&map_, at(line), static_cast<int>(output) + slab * kSlabOutputs,
-                                    token + line);
-      cute::tma_store_arrive();
+      // CUTLASS's atom takes no hint.
+      asm volatile(
+          "cp.async.bulk.tensor.2d.global.shared::cta.bulk_group.L2::cache_hint "
+          "[%0, {%1, %2}], [%3], %4;" ::"l"(&map_),
+          "r"(static_cast<int>(output) + slab * kSlabOutputs), "r"(token + line),
+          "r"(cute::cast_smem_ptr_to_uint(at(line))), "l"(cache_hint(job_.plan.streams_results))
+          : "memory");
     }
+    cute::tma_store_arrive();  // Even with no box, so that each chunk counts as one.
   }
 
   [[nodiscard]] __device__ __forceinline__ std::byte* at(int line) const {

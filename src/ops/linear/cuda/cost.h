@@ -1,7 +1,7 @@
 #pragma once
 
 // How long a launch would take. The figures are nanoseconds, fitted to timings of every tile and
-// split on 15 layers of real models, on Hopper. They serve only to rank plans.
+// split on 23 layers of real models, on an H100. They serve only to rank plans.
 
 #include <algorithm>
 #include <cmath>
@@ -19,6 +19,7 @@ struct LinearShape {
   DType out_dtype = DType::kBFloat16;
   bool has_plain_weights = true;  ///< Aligned and contiguous along either axis.
   bool batch_invariant = false;
+  bool transposed = false;
 };
 
 struct LinearGpu {
@@ -27,17 +28,15 @@ struct LinearGpu {
   bool is_hopper = false;
 };
 
-/// What one step costs a kernel.
-struct StepCost {
-  double a_token;  ///< For each slab.
-  double a_slab;
-  double latency;  ///< Of its loads, which other stages and blocks hide.
-};
-
-inline StepCost step_cost(const LinearPlan& plan, const LinearShape& shape) {
-  if (plan.on_hopper) return {1, 0, 780};
-  if (shape.dtype == DType::kFloat32) return {14, 250, 3700};
-  return shape.has_plain_weights ? StepCost{3.1, 170, 1600} : StepCost{5, 520, 6900};
+/// What one step costs a multiprocessor that runs `together` blocks.
+inline double step_time(const LinearPlan& plan, const LinearShape& shape, double together) {
+  const auto portably = [&](double a_token, double a_slab, double latency) {
+    return std::max(plan.slabs() * (a_token * plan.tile_tokens + a_slab),
+                    latency / plan.stages / together);
+  };
+  if (plan.on_hopper) return std::max(1.35 * plan.slabs() * plan.tile_tokens, 80.0);
+  if (shape.dtype == DType::kFloat32) return portably(14, 250, 3700);
+  return shape.has_plain_weights ? portably(3.1, 170, 1600) : portably(5, 520, 6900);
 }
 
 /// With one block on each multiprocessor. A cluster lies within a group of about 16 of those.
@@ -47,28 +46,33 @@ inline int clusters_at_once(int parts, const LinearGpu& gpu) {
   return std::max(parts <= 2 ? gpu.multiprocessors / parts : kGroup / parts * usable / kGroup, 1);
 }
 
+/// Beyond what the copy engine's way takes.
+inline double finishing_time(const LinearPlan& plan, double tokens) {
+  if (plan.parts > 1) return 5.2 * plan.slabs() * tokens + 830 + 90 * plan.parts;
+  return plan.has_whole_slabs() ? 0 : 1.8 * plan.slabs() * tokens;
+}
+
 inline double expected_time(const LinearPlan& plan, const LinearShape& shape,
                             const LinearGpu& gpu) {
-  const double rounds = static_cast<double>(plan.turns()) / clusters_at_once(plan.parts, gpu);
-  const double turns = std::ceil(rounds);  // Of the busiest multiprocessor.
+  const double turns =  // Of the busiest multiprocessor.
+      std::ceil(static_cast<double>(plan.turns()) / clusters_at_once(plan.parts, gpu));
+  const double mean_turns = static_cast<double>(plan.turns()) * plan.parts / gpu.multiprocessors;
+  const double idle = 1 - mean_turns / turns;
   const double together = std::min<double>(turns, plan.resident_blocks());
   const auto tokens = static_cast<double>(std::min<std::int64_t>(plan.tile_tokens, shape.tokens));
-  const double lines = plan.tile_outputs + tokens;
   const auto steps = static_cast<double>(plan.steps_a_part);
 
-  const StepCost cost = step_cost(plan, shape);
-  const double multiplying = plan.slabs() * (cost.a_token * plan.tile_tokens + cost.a_slab);
   const double stepping =
-      turns * steps * std::max({multiplying, 0.78 * lines, cost.latency / plan.stages / together});
-  const double from_cache = 0.86 * plan.turns() * plan.parts * steps * lines / gpu.multiprocessors;
-  const double unevenness = turns > 1 ? 1 + 0.26 * (1 - rounds / turns) : 1;
-  const double from_memory = unevenness * static_cast<double>(shape.outputs) *
-                             static_cast<double>(shape.depth) * size_of(shape.dtype) / 4400;
-  const double finishing = plan.parts > 1 ? 13 * plan.slabs() * tokens + 850 + 100 * plan.parts
-                                          : 2.4 * plan.slabs() * tokens;
+      turns * steps *
+      std::max(step_time(plan, shape, together), 0.76 * (plan.tile_outputs + tokens));
+  const double from_cache = mean_turns * steps * (1.2 * plan.tile_outputs + 0.88 * tokens);
+  const double from_memory = (1 + 0.29 * idle * idle) * static_cast<double>(shape.outputs) *
+                             static_cast<double>(shape.depth) * size_of(shape.dtype) / 3200;
+  // Hopper's blocks fill a multiprocessor, so the next kernel starts early only on idle ones.
+  const double starting = plan.on_hopper && idle < 0.5 ? 790 : 0;
   // The three overlap, but not wholly.
   return std::sqrt(stepping * stepping + from_cache * from_cache + from_memory * from_memory) +
-         std::ceil(turns / together) * finishing;
+         std::ceil(turns / together) * finishing_time(plan, tokens) + starting;
 }
 
 }  // namespace logitkit::cuda

@@ -8,7 +8,7 @@
 #include "cuda/quad.h"
 #include "cuda/tile_store.cuh"
 #include "ops/linear/cuda/epilogue.cuh"
-#include "ops/linear/cuda/job.h"
+#include "ops/linear/cuda/tiles.cuh"
 
 namespace logitkit::cuda {
 
@@ -18,27 +18,28 @@ __device__ __forceinline__ Float* rows_down(Float* place, int rows) {
   return place + offset;
 }
 
-/// Puts a warp's sums for 16 outputs and 8 tokens, held as tensor cores hold them, into a slab.
-/// `corner` is where the first belongs.
-__device__ __forceinline__ void stage_atom(const float* sums, float* corner) {
-  float* const own = rows_down(corner, lane_id() % 4 * 2) + lane_id() / 4;
+/// Puts a warp's sums for 16 outputs and 8 tokens, into a slab. The thread has those that tensor
+/// cores give to `lane`. `corner` is where the first belongs.
+__device__ __forceinline__ void stage_atom(const float* sums, int lane, float* corner) {
+  float* const own = rows_down(corner, lane % 4 * 2) + lane / 4;
   own[0] = sums[0];
   own[kSlabPitch] = sums[1];
   own[8] = sums[2];
   own[kSlabPitch + 8] = sums[3];
 }
 
-/// A team of `kSlabThreads` threads, which writes the results for `kSlabOutputs` outputs. Each
+/// A team of `kSlabThreads` threads, which writes the results for one slab of a tile. Each
 /// thread takes four outputs of up to `kRows` tokens at a time: the more, the less its choices of
 /// type and activation cost.
 template <int kRows>
 class Finisher {
  public:
   /// It starts to load the bias, and does not wait for it.
-  __device__ __forceinline__ Finisher(const Job& job, std::int64_t first_output)
+  __device__ __forceinline__ Finisher(const Job& job, Tile tile, int slab)
       : job_(job),
-        in_quads_(job.in_quads && first_output + kSlabOutputs <= job.product.outputs),
-        output_(first_output + column()),
+        width_(outputs_from(job, tile.output) - slab * kSlabOutputs),
+        in_quads_(job.in_quads && width_ % kQuad == 0),
+        output_(tile.output + (slab * kSlabOutputs + column())),
         bias_(job.product, output_, spread()) {}
 
   /// Writes `count` tokens from `first`, counted within the job. All threads of a cluster call it
@@ -53,7 +54,7 @@ class Finisher {
       count = lesser(count, (Cluster::rank() + 1) * share);
     }
 #pragma unroll 1
-    while (row < count) {
+    while (row < count && column() < width_) {
       const std::int64_t token = job_.first_token + first + row;
       int evenly_spaced = lesser(count - row, kRows * kTeamRows);
       if (rows.rank > 1) {
@@ -95,7 +96,7 @@ class Finisher {
       Element* top = global(static_cast<Element*>(array.data)) + offset + output_ * array.step;
 #pragma unroll
       for (int item = 0; item < kQuad; ++item, top += spread() * array.step) {
-        const int rows = output_ + std::int64_t{item} * spread() < job_.product.outputs ? taken : 0;
+        const int rows = column() + item * spread() < width_ ? taken : 0;
         Element* place = top;
 #pragma unroll
         for (int row = 0; row < kRows; ++row, place += kTeamRows * row_step) {
@@ -210,6 +211,7 @@ class Finisher {
   }
 
   const Job& job_;
+  int width_;  ///< From the slab's first output to the end of the tile.
   bool in_quads_;
   std::int64_t output_;  ///< The thread's first.
   Bias<kQuad> bias_;

@@ -37,8 +37,8 @@ __device__ __forceinline__ T uniform(T value) {
   return __shfl_sync(kFullWarp, value, 0);
 }
 
-/// A block's stages, and one warp's place among them. A stage has a line for each of the tile's
-/// outputs, and then for each of its tokens.
+/// A block's stages, and one warp's place among them. A stage has a line for each output of the
+/// tile's slabs, and then for each of its tokens.
 class Ring {
  public:
   __device__ __forceinline__ Ring(std::byte* memory, const LinearPlan& plan)
@@ -59,6 +59,10 @@ class Ring {
   [[nodiscard]] __device__ __forceinline__ std::byte* at(int line) const {
     const int offset = stage_ * plan_.stage_bytes + line * kLineBytes;
     return memory_ + offset;
+  }
+
+  [[nodiscard]] __device__ __forceinline__ std::byte* tokens() const {
+    return at(plan_.slabs() * kSlabOutputs);
   }
 
   /// Waits until the stage is free. Returns the barrier that counts so many bytes in.
@@ -106,7 +110,9 @@ struct Maps {
   CUtensorMap out;     ///< If `writes_boxes`.
 };
 
-LOGITKIT_RULE bool writes_boxes(const Job& job) { return job.in_boxes && job.plan.parts == 1; }
+LOGITKIT_RULE bool writes_boxes(const Job& job) {
+  return job.in_boxes && job.plan.parts == 1 && job.plan.has_whole_slabs();
+}
 
 /// Calls `visit(line, inner, outer)` with the place and coordinates of a step's boxes of weights. A
 /// box's lines are 128 bytes, so transposed weights take one for each slab.
@@ -135,10 +141,8 @@ __device__ __forceinline__ void prefetch_weights(const Maps& maps, const Job& jo
 
 /// One thread's loop, in which every instruction waits for the one before.
 __device__ __forceinline__ void produce(const Maps& maps, const Job& job, Ring ring) {
-  using Hint = cute::TMA::CacheHintSm90;
   const LinearPlan& plan = job.plan;
-  constexpr auto kKeep = static_cast<std::uint64_t>(Hint::EVICT_NORMAL);
-  const auto weight_hint = plan.streams ? static_cast<std::uint64_t>(Hint::EVICT_FIRST) : kKeep;
+  const std::uint64_t weight_hint = cache_hint(plan.streams_weights);
   const Steps<int> steps(plan);
   for (unsigned turn = Cluster::index(); turn < plan.turns(); turn += plan.clusters) {
     const Tile tile = tile_at(plan, turn);
@@ -152,16 +156,16 @@ __device__ __forceinline__ void produce(const Maps& maps, const Job& job, Ring r
         cute::SM90_TMA_LOAD_2D::copy(&maps.weight, barrier, weight_hint, ring.at(line), inner,
                                      outer);
       });
-      cute::SM90_TMA_LOAD_2D::copy(x, barrier, kKeep, ring.at(plan.tile_outputs), step * kBoxDepth,
+      cute::SM90_TMA_LOAD_2D::copy(x, barrier, cache_hint(false), ring.tokens(), step * kBoxDepth,
                                    tile.token);
     }
   }
 }
 
-/// Of a box whose lines are swizzled in groups of eight, as the copy engine leaves them.
+/// Of a box whose lines are swizzled in groups, as the copy engine leaves them.
 __device__ __forceinline__ std::uint64_t describe(const std::byte* box, int bytes_in) {
   cute::GmmaDescriptor descriptor;
-  descriptor.bitfield.stride_byte_offset_ = 8 * kLineBytes >> 4;
+  descriptor.bitfield.stride_byte_offset_ = kGroupLines * kLineBytes >> 4;
   descriptor.bitfield.layout_type_ = static_cast<std::uint8_t>(gmma::LayoutType::B128);
   constexpr unsigned kLeadingOffset = 1 << 16;
   const unsigned start = (cute::cast_smem_ptr_to_uint(box) & 0x3FFFFU) >> 4;
@@ -178,8 +182,7 @@ __device__ __forceinline__ void issue(std::uint64_t weights, std::uint64_t token
 
 /// Sets `sums` to a warpgroup's product over the next `steps` stages.
 template <class Element, gmma::Major kMajor, int kCount>
-__device__ __forceinline__ void multiply(const LinearPlan& plan, int slab, int steps, Ring& ring,
-                                         float (&sums)[kCount]) {
+__device__ __forceinline__ void multiply(int slab, int steps, Ring& ring, float (&sums)[kCount]) {
   constexpr int kAtomDepth = 16;
   using Shape = cute::Shape<cute::Int<kSlabOutputs>, cute::Int<2 * kCount>, cute::Int<kAtomDepth>>;
   using Atom = decltype(gmma::ss_op_selector<Element, Element, float, Shape, kMajor>());
@@ -194,7 +197,7 @@ __device__ __forceinline__ void multiply(const LinearPlan& plan, int slab, int s
 #pragma unroll 1
   for (int step = 0; step < steps; ++step, ring.advance()) {
     const std::byte* const weights = ring.at(slab * kSlabOutputs);
-    const std::byte* const tokens = ring.at(plan.tile_outputs);
+    const std::byte* const tokens = ring.tokens();
     ring.wait_until_full();
     cute::warpgroup_arrive();
 #pragma unroll
@@ -204,13 +207,12 @@ __device__ __forceinline__ void multiply(const LinearPlan& plan, int slab, int s
     }
     cute::warpgroup_commit_batch();
     cute::warpgroup_wait<1>();
-    if (plan.lag == 0) cute::warpgroup_wait<0>();
-    if (step < plan.lag) continue;
+    if (step == 0) continue;
     behind.release();
     behind.advance();
   }
   cute::warpgroup_wait<0>();
-  if (plan.lag > 0) behind.release();
+  behind.release();
 #pragma unroll
   for (float& sum : sums) cute::warpgroup_fence_operand(sum);
 }
@@ -220,9 +222,9 @@ __device__ __forceinline__ void multiply(const Job& job, int slab, int steps, Ri
                                          float (&sums)[kCount]) {
   const auto of_type = [&]<class Element>(Element) {
     if (job.transposed) {
-      multiply<Element, gmma::Major::MN>(job.plan, slab, steps, ring, sums);
+      multiply<Element, gmma::Major::MN>(slab, steps, ring, sums);
     } else {
-      multiply<Element, gmma::Major::K>(job.plan, slab, steps, ring, sums);
+      multiply<Element, gmma::Major::K>(slab, steps, ring, sums);
     }
   };
   if (job.product.x.dtype == DType::kBFloat16) {
@@ -264,7 +266,7 @@ __device__ __forceinline__ void stage_chunks(const float (&sums)[kCount], bool i
     if (!is_whole && chunk != first) continue;
 #pragma unroll
     for (int token = chunk; token < lesser(chunk + kChunk, 2 * kCount); token += 8) {
-      stage_atom(&sums[token / 2], rows_down(corner, token));
+      stage_atom(&sums[token / 2], lane_id(), rows_down(corner, token));
     }
   }
 }
@@ -276,8 +278,7 @@ __device__ __forceinline__ void finish_through_slab(const Job& job, int slab,
                                                     const float (&sums)[kCount], float* staged,
                                                     Tile tile, int count) {
   const LinearPlan& plan = job.plan;
-  const Finisher<lesser(kCount / 4, 4)> finisher(job,
-                                                 tile.output + std::int64_t{slab} * kSlabOutputs);
+  const Finisher<lesser(kCount / 4, 4)> finisher(job, tile, slab);
   const bool is_split = plan.parts > 1;
   const int round = is_split ? 2 * kCount : kChunk;
 #pragma unroll 1
@@ -313,8 +314,7 @@ __device__ __forceinline__ void consume(const Maps& maps, const Job& job, int wa
 }
 
 template <int kTokens>
-__global__ void __launch_bounds__(2 * kSlabThreads + producer_threads(kTokens),
-                                  resident_hopper_blocks(kTokens))
+__global__ void __launch_bounds__(3 * kSlabThreads, 1)
     multiply_on_hopper(const __grid_constant__ Maps maps, const __grid_constant__ Job job) {
   // The swizzle repeats every 1,024 bytes of address.
   extern __shared__ __align__(1024) std::byte memory[];
@@ -330,14 +330,15 @@ __global__ void __launch_bounds__(2 * kSlabThreads + producer_threads(kTokens),
   }
   __syncthreads();
   wait_for_prior_kernel();
-  admit_next_kernel();
-  constexpr bool kTradesRegisters = producer_threads(kTokens) == kSlabThreads;
   if (warp < consumers) {
-    if constexpr (kTradesRegisters) cutlass::arch::warpgroup_reg_alloc<232>();
+    cutlass::arch::warpgroup_reg_alloc<232>();
     consume<kTokens>(maps, job, warp, ring);
   } else {
-    if constexpr (kTradesRegisters) cutlass::arch::warpgroup_reg_dealloc<40>();
-    if (warp == consumers && cute::elect_one_sync() != 0) produce(maps, job, ring);
+    cutlass::arch::warpgroup_reg_dealloc<40>();
+    if (warp == consumers && cute::elect_one_sync() != 0) {
+      produce(maps, job, ring);
+      admit_next_kernel();  // Any sooner, its prefetches would only compete with these loads.
+    }
   }
 }
 

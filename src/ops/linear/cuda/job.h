@@ -32,6 +32,10 @@ LOGITKIT_RULE int tokens_from(const Job& job, int first) {
   return lesser(static_cast<int>(job.x.count) - first, job.plan.tile_tokens);
 }
 
+LOGITKIT_RULE int outputs_from(const Job& job, std::int64_t first) {
+  return static_cast<int>(lesser<std::int64_t>(job.product.outputs - first, job.plan.tile_outputs));
+}
+
 /// If the tokens are evenly spaced.
 inline std::int64_t out_row_step(const Product& product) {
   return product.tokens > 1 ? product.rows.axes[0].step.y : product.outputs;

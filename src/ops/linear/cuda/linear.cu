@@ -118,7 +118,8 @@ void run(const Context& context, const Product& product) {
       .has_plain_weights =
           job.aligned && (job.transposed ? can_map(product.outputs, job.weight.step)
                                          : can_map(product.depth, job.weight.row_step)),
-      .batch_invariant = product.batch_invariant};
+      .batch_invariant = product.batch_invariant,
+      .transposed = job.transposed};
 
   // Tokens that lie any other way are copied, a bounded number at a time.
   const int size = size_of(product.x.dtype);

@@ -19,28 +19,18 @@ inline constexpr int kSlabWarps = kSlabThreads / 32;
 inline constexpr int kSlabPitch = kSlabOutputs + 4;
 inline constexpr int kSlabRowBytes = kSlabPitch * sizeof(float);
 
-// Hopper's kernel. A tile has any whole number of boxes of tokens, up to the widest.
+// Hopper's kernel. A tile has any whole number of boxes of tokens, up to the widest, and of groups
+// of outputs, up to two slabs.
 inline constexpr int kBoxTokens = 16;
 inline constexpr int kMostHopperTokens = 256;
-inline constexpr int kMostSharingTokens = 64;   ///< Up to here, two blocks fit a multiprocessor.
 inline constexpr int kMostChainedTokens = 128;  ///< Up to here, two sets of sums fit the registers.
+inline constexpr int kGroupLines = 8;           ///< The copy engine swizzles so many together.
 inline constexpr int kBoxDepth = kLineBytes / 2;
-inline constexpr int kBoxBytes = kSlabOutputs * kLineBytes;
 inline constexpr int kHopperSharedBytes = 227 << 10;
-
-LOGITKIT_RULE constexpr int resident_hopper_blocks(int tile_tokens) {
-  return tile_tokens <= kMostSharingTokens ? 2 : 1;
-}
 
 /// How many of a tile's tokens pass through a slab at once.
 LOGITKIT_RULE constexpr int chunk_tokens(int tile_tokens) {
-  if (tile_tokens <= kMostSharingTokens) return kBoxTokens;
   return round_up(divide_up(tile_tokens, divide_up(tile_tokens, 64)), kBoxTokens);
-}
-
-/// A wide tile's sums need registers, which only a whole warpgroup can give up.
-LOGITKIT_RULE constexpr int producer_threads(int tile_tokens) {
-  return tile_tokens <= kMostSharingTokens ? 32 : kSlabThreads;
 }
 
 // The portable kernel. Its largest tile keeps to the 99 KB of shared memory that sm_86 has.
@@ -60,7 +50,8 @@ LOGITKIT_RULE constexpr PortableTile portable_tile(int tokens) {
 
 struct LinearPlan {
   bool on_hopper = false;
-  bool streams = false;  ///< Whether each weight is read once, and so need not stay in the cache.
+  bool streams_weights = false;  ///< Whether each is read once, and so need not stay in the cache.
+  bool streams_results = false;  ///< Whether they are too many to stay in it.
   int tile_tokens = 0;
   int tile_outputs = 0;
   int parts = 1;  ///< The blocks of a cluster split a tile's depth into so many.
@@ -74,8 +65,6 @@ struct LinearPlan {
   int chain_steps = 0;  ///< After so many, a running sum is put aside and begun again.
   int early_steps = 0;  ///< Prefetched before the kernel before has ended.
 
-  int lag = 0;  ///< Steps that the tensor cores may still be at when the next is issued.
-
   int stages = 0;
   int stage_bytes = 0;
   int slab_offset = 0;
@@ -83,16 +72,17 @@ struct LinearPlan {
   int barrier_offset = 0;
   int shared_bytes = 0;
 
-  [[nodiscard]] LOGITKIT_RULE int slabs() const { return tile_outputs / kSlabOutputs; }
+  [[nodiscard]] LOGITKIT_RULE int slabs() const { return tile_outputs > kSlabOutputs ? 2 : 1; }
+  [[nodiscard]] LOGITKIT_RULE bool has_whole_slabs() const {
+    return tile_outputs % kSlabOutputs == 0;
+  }
   [[nodiscard]] LOGITKIT_RULE unsigned turns() const { return token_tiles * output_tiles; }
   /// On a multiprocessor.
   [[nodiscard]] int resident_blocks() const {
-    return on_hopper ? resident_hopper_blocks(tile_tokens)
-                     : portable_tile(tile_tokens).resident_blocks;
+    return on_hopper ? 1 : portable_tile(tile_tokens).resident_blocks;
   }
-  [[nodiscard]] int threads() const {
-    return slabs() * kSlabThreads + (on_hopper ? producer_threads(tile_tokens) : 0);
-  }
+  /// Hopper's loads have a whole warpgroup, since only that can give its registers to the sums.
+  [[nodiscard]] int threads() const { return (slabs() + (on_hopper ? 1 : 0)) * kSlabThreads; }
 };
 
 }  // namespace logitkit::cuda

@@ -24,13 +24,19 @@ class LinearPlanner {
   [[nodiscard]] LinearPlan best() const {
     LinearPlan best;
     double least = std::numeric_limits<double>::infinity();
+    const auto weigh = [&](const LinearPlan& plan) {
+      if (const double cost = expected_time(plan, shape_, gpu_); cost < least) {
+        least = cost;
+        best = plan;
+      }
+    };
     const auto consider = [&](int tokens, int outputs) {
       for (const int parts : kSplits) {
         const LinearPlan plan = lay_out({tokens, outputs, parts});
         if (parts > 1 && !may_split(plan)) break;
-        if (const double cost = expected_time(plan, shape_, gpu_); cost < least) {
-          least = cost;
-          best = plan;
+        weigh(plan);
+        if (const int fewer = trimmed_outputs(plan); fewer < outputs && 2 * fewer > outputs) {
+          weigh(lay_out({tokens, fewer, parts}));
         }
       }
     };
@@ -65,14 +71,14 @@ class LinearPlanner {
     plan.token_tiles = divide_up<std::int64_t>(shape_.tokens, tiles.tokens);
     plan.output_tiles = divide_up<std::int64_t>(shape_.outputs, tiles.outputs);
     plan.band = std::min<unsigned>(plan.token_tiles, kBandTokens / tiles.tokens);
-    plan.streams = plan.token_tiles == 1;
+    plan.streams_weights = plan.token_tiles == 1;
+    plan.streams_results =
+        shape_.outputs > kCachedBytes / size_of(shape_.out_dtype) / shape_.tokens;
     plan.clusters = plan.turns();
-    plan.stage_bytes = (tiles.outputs + tiles.tokens) * kLineBytes;
+    plan.stage_bytes = (plan.slabs() * kSlabOutputs + tiles.tokens) * kLineBytes;
     if (plan.on_hopper) {
-      const bool shares = plan.resident_blocks() > 1;
-      // Two warpgroups cover each other's waits, and half the memory has no stage to spare.
-      plan.lag = shares && plan.slabs() == 2 ? 0 : 1;
-      lay_out_ring(plan, shares ? kHopperSharedBytes / 2 - 512 : kHopperSharedBytes);
+      lay_out_ring(plan);
+      share_turns(plan);
     } else {
       plan.stages = portable_tile(tiles.tokens).stages;
       plan.shared_bytes =
@@ -85,7 +91,7 @@ class LinearPlanner {
   /// 8 is the largest cluster that every GPU with clusters has.
   static constexpr std::array kSplits{1, 2, 3, 4, 6, 8};
   static constexpr int kBandTokens = 2048;
-  static constexpr int kEarlyBytes = 4 << 20;
+  static constexpr int kCachedBytes = 24 << 20;  ///< Hopper's L2 has two halves of this size.
   static constexpr int kMostStages = 16;
 
   [[nodiscard]] bool on_hopper() const {
@@ -112,24 +118,39 @@ class LinearPlanner {
                most_rounds * plan.resident_blocks() * gpu_.multiprocessors;
   }
 
-  void lay_out_ring(LinearPlan& plan, int budget) const {
+  /// The fewest outputs in a tile that take no more turns. While memory sets the pace, it matters
+  /// more that all multiprocessors read than that their tensor cores multiply no empty lines.
+  [[nodiscard]] int trimmed_outputs(const LinearPlan& plan) const {
+    if (!plan.on_hopper || !plan.streams_weights || shape_.transposed) return plan.tile_outputs;
+    const auto places = round_up<std::int64_t>(plan.turns(), clusters_at_once(plan.parts, gpu_));
+    return round_up(static_cast<int>(divide_up(shape_.outputs, places)), kGroupLines);
+  }
+
+  void lay_out_ring(LinearPlan& plan) const {
     constexpr int kBarrierBytes = sizeof(std::uint64_t) * 2 * kMostStages;
     const bool is_split = plan.parts > 1;
     const int slab_tokens = is_split ? plan.tile_tokens : chunk_tokens(plan.tile_tokens);
     plan.slab_bytes = round_up(slab_tokens * kSlabRowBytes, 1024);
     const int own_slabs = is_split ? 0 : plan.slabs() * plan.slab_bytes;
-    plan.stages = std::min((budget - own_slabs - kBarrierBytes) / plan.stage_bytes, kMostStages);
+    plan.stages =
+        std::min((kHopperSharedBytes - own_slabs - kBarrierBytes) / plan.stage_bytes, kMostStages);
     const int ring_bytes = plan.stages * plan.stage_bytes;
     plan.slab_offset = is_split ? 0 : ring_bytes;
     plan.barrier_offset =
         is_split ? std::max(ring_bytes, plan.slabs() * plan.slab_bytes) : ring_bytes + own_slabs;
     plan.shared_bytes = plan.barrier_offset + kBarrierBytes;
-    if (!is_split) {
-      plan.clusters =
-          std::min<unsigned>(plan.turns(), plan.resident_blocks() * gpu_.multiprocessors);
-    }
-    const std::int64_t blocks = std::int64_t{plan.clusters} * plan.parts;
-    plan.early_steps = static_cast<int>(kEarlyBytes / kBoxBytes / (blocks * plan.slabs()));
+  }
+
+  /// As few blocks as need no more turns each: a last round of stragglers could not fill memory's
+  /// queues.
+  void share_turns(LinearPlan& plan) const {
+    const unsigned rounds = divide_up<unsigned>(plan.turns(), gpu_.multiprocessors);
+    plan.clusters = divide_up(plan.turns(), rounds);
+    // Memory could deliver about 12 MB between two kernels. So much would delay a short one.
+    const std::int64_t early_lines = std::clamp<std::int64_t>(
+        shape_.outputs * plan.steps / 8, (4 << 20) / kLineBytes, (12 << 20) / kLineBytes);
+    plan.early_steps =
+        static_cast<int>(early_lines / plan.clusters / (plan.parts * plan.tile_outputs));
   }
 
   const LinearShape& shape_;

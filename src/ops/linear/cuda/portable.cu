@@ -16,7 +16,7 @@ namespace {
 __device__ __noinline__ void finish_tile(const Job& job, Tile tile, const float* slabs) {
   const LinearPlan& plan = job.plan;
   const int slab = thread_id() / kSlabThreads;
-  const Finisher<4> finisher(job, tile.output + std::int64_t{slab} * kSlabOutputs);
+  const Finisher<4> finisher(job, tile, slab);
   if (plan.parts == 1) __syncthreads();
   finisher.write(rows_down(slabs, slab * plan.tile_tokens), tile.token,
                  tokens_from(job, tile.token));
@@ -78,7 +78,7 @@ __global__ void __launch_bounds__(portable_tile(kTokens).outputs / kSlabOutputs 
   for (int down = 0; down < kTile.warp_outputs / 16; ++down) {
 #pragma unroll
     for (int across = 0; across < kWarpTokens / 8; ++across) {
-      stage_atom(product.sums[down][across],
+      stage_atom(product.sums[down][across], product.lane(),
                  rows_down(corner, across * 8) + down * std::ptrdiff_t{16});
     }
   }

@@ -10,7 +10,7 @@
 namespace logitkit::cuda {
 
 /// The sums for `kDown` by `kAcross` atoms of 16 outputs by 8 tokens, from `output` and `token`. A
-/// thread holds those of an atom that tensor cores give it, whatever the type.
+/// thread holds those of an atom that tensor cores give to its `lane()`, whatever the type.
 template <class T, int kDown, int kAcross>
 struct WarpProduct {
   static constexpr bool kTrueFloat = std::is_same_v<T, float>;
@@ -19,6 +19,13 @@ struct WarpProduct {
   int token;
   float chains[kDown][kAcross][4] = {};
   float sums[kDown][kAcross][4] = {};
+
+  /// A 16-byte read of shared memory takes half as long if threads 1 apart, or else those 2 apart,
+  /// share addresses. For f32, the former share tokens and the latter outputs.
+  static __device__ __forceinline__ int lane() {
+    const int own = lane_id();
+    return kTrueFloat ? own / 8 * 8 + own % 2 * 4 + own / 2 % 4 : own;
+  }
 
   template <class Weights, class Tokens>
   __device__ __forceinline__ void add(const Weights& weights, const Tokens& tokens) {
@@ -62,11 +69,11 @@ struct WarpProduct {
     float4 xs[2 * kAcross];
 #pragma unroll
     for (int item = 0; item < 2 * kAcross; ++item) {
-      xs[item] = quad_of(tokens, token + item / 2 * 8 + lane_id() % 4 * 2 + item % 2, depth);
+      xs[item] = quad_of(tokens, token + item / 2 * 8 + lane() % 4 * 2 + item % 2, depth);
     }
 #pragma unroll
     for (int half = 0; half < 2 * kDown; ++half) {
-      const float4 w = quad_of(weights, output + half * 8 + lane_id() / 4, depth);
+      const float4 w = quad_of(weights, output + half * 8 + lane() / 4, depth);
 #pragma unroll
       for (int item = 0; item < 2 * kAcross; ++item) {
         float& chain = chains[half / 2][item / 2][half % 2 * 2 + item % 2];
