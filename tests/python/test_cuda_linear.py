@@ -98,6 +98,24 @@ def test_trimmed_tiles_write_each_result_once(tokens, outputs, depth):
     assert (padded == 1).all()
 
 
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("outputs", [14_336, 14_329])
+def test_a_second_launch_takes_its_own_part_of_every_array(outputs, transposed):
+    """Hopper cuts this layer's outputs in two."""
+    x, weight = factors(768, 14_336, 4096)
+    weight = (weight.T.contiguous().T if transposed else weight)[:outputs]
+    assert_right(lk.linear(x, weight), x, weight)
+    product = lk.linear(x, weight, batch_invariant=True)
+    assert torch.equal(product[:7], lk.linear(x[:7], weight, batch_invariant=True))
+    # Whole numbers, whose sums are exact.
+    x, weight = x.round_(), weight.mul_(64).round_()
+    bias = torch.randint(50, (outputs, 2), device="cuda").float()[:, 0]
+    c = torch.randint(50, (outputs, 768), device="cuda").half().T
+    out = torch.empty(768, outputs, 3, dtype=x.dtype, device="cuda")[..., 0]
+    lk.linear(x, weight, bias, c=c, beta=1, out=out)
+    assert torch.equal(out, (x.double() @ weight.double().T + bias + c).to(x.dtype))
+
+
 @pytest.mark.parametrize("dtype", TYPES, ids=str)
 @pytest.mark.parametrize("size", [512, 509])
 @pytest.mark.parametrize("tokens", [2, 512])

@@ -46,6 +46,17 @@ inline int clusters_at_once(int parts, const LinearGpu& gpu) {
   return std::max(parts <= 2 ? gpu.multiprocessors / parts : kGroup / parts * usable / kGroup, 1);
 }
 
+/// Of any multiprocessor.
+inline double most_turns(const LinearPlan& plan, const LinearGpu& gpu) {
+  return std::ceil(static_cast<double>(plan.turns()) / clusters_at_once(plan.parts, gpu));
+}
+
+/// Of the multiprocessors' time.
+inline double idle_share(const LinearPlan& plan, const LinearGpu& gpu) {
+  return 1 - static_cast<double>(plan.turns()) * plan.parts /
+                 (most_turns(plan, gpu) * gpu.multiprocessors);
+}
+
 /// Beyond what the copy engine's way takes.
 inline double finishing_time(const LinearPlan& plan, double tokens) {
   if (plan.parts > 1) return 5.2 * plan.slabs() * tokens + 830 + 90 * plan.parts;
@@ -54,10 +65,8 @@ inline double finishing_time(const LinearPlan& plan, double tokens) {
 
 inline double expected_time(const LinearPlan& plan, const LinearShape& shape,
                             const LinearGpu& gpu) {
-  const double turns =  // Of the busiest multiprocessor.
-      std::ceil(static_cast<double>(plan.turns()) / clusters_at_once(plan.parts, gpu));
-  const double mean_turns = static_cast<double>(plan.turns()) * plan.parts / gpu.multiprocessors;
-  const double idle = 1 - mean_turns / turns;
+  const double turns = most_turns(plan, gpu);
+  const double idle = idle_share(plan, gpu);
   const double together = std::min<double>(turns, plan.resident_blocks());
   const auto tokens = static_cast<double>(std::min<std::int64_t>(plan.tile_tokens, shape.tokens));
   const auto steps = static_cast<double>(plan.steps_a_part);
@@ -65,7 +74,7 @@ inline double expected_time(const LinearPlan& plan, const LinearShape& shape,
   const double stepping =
       turns * steps *
       std::max(step_time(plan, shape, together), 0.76 * (plan.tile_outputs + tokens));
-  const double from_cache = mean_turns * steps * (1.2 * plan.tile_outputs + 0.88 * tokens);
+  const double from_cache = (1 - idle) * turns * steps * (1.2 * plan.tile_outputs + 0.88 * tokens);
   const double from_memory = (1 + 0.29 * idle * idle) * static_cast<double>(shape.outputs) *
                              static_cast<double>(shape.depth) * size_of(shape.dtype) / 3200;
   // Hopper's blocks fill a multiprocessor, so the next kernel starts early only on idle ones.

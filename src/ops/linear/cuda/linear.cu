@@ -9,7 +9,7 @@
 #include "cuda/quad.h"
 #include "cuda/temporary.h"
 #include "ops/linear/cuda/job.h"
-#include "ops/linear/cuda/planner.h"
+#include "ops/linear/cuda/rounds.h"
 
 namespace logitkit {
 namespace cuda {
@@ -102,6 +102,37 @@ void pack(const Context& context, const Job& job, void* packed, bool starts_earl
          context, job, packed, stretches);
 }
 
+template <class Void>
+void advance(Void*& data, DType dtype, std::int64_t elements) {
+  using Byte = std::conditional_t<std::is_const_v<Void>, const std::byte, std::byte>;
+  if (data != nullptr) data = static_cast<Byte*>(data) + elements * size_of(dtype);
+}
+
+/// `first` begins a tile, so every array stays as well aligned as it was.
+Job some_outputs(Job job, std::int64_t first, std::int64_t count) {
+  Product& product = job.product;
+  product.outputs = job.weight.count = count;
+  advance(product.weight.data, product.weight.dtype, first * product.weight_row_step);
+  job.weight.data = product.weight.data;
+  advance(product.bias.data, product.bias.dtype, first * product.bias.step);
+  advance(product.c.data, product.c.dtype, first * product.c.step);
+  advance(product.out.data, product.out.dtype, first * product.out.step);
+  return job;
+}
+
+void multiply(const Context& context, Job& job, LinearShape shape, const LinearGpu& gpu) {
+  job.plan = plan_linear(shape, gpu);
+  const std::int64_t cut = outputs_of_first_launch(job.plan, shape, gpu);
+  if (cut == shape.outputs) {
+    return (job.plan.on_hopper ? launch_hopper : launch_portable)(context, job);
+  }
+  for (Job part : {some_outputs(job, 0, cut), some_outputs(job, cut, shape.outputs - cut)}) {
+    shape.outputs = part.product.outputs;
+    part.plan = plan_linear(shape, gpu);
+    launch_hopper(context, part);
+  }
+}
+
 void run(const Context& context, const Product& product) {
   const Device device = context.device();
   const DeviceGuard guard(device);
@@ -140,14 +171,13 @@ void run(const Context& context, const Product& product) {
 
   for (; job.first_token < product.tokens; job.first_token += most) {
     shape.tokens = job.x.count = lesser(most, product.tokens - job.first_token);
-    job.plan = plan_linear(shape, gpu);
     if (packed) {
       pack(context, job, packed->data(), has_clusters);
     } else {
       job.x.data =
           static_cast<const std::byte*>(product.x.data) + job.first_token * job.x.row_step * size;
     }
-    (job.plan.on_hopper ? launch_hopper : launch_portable)(context, job);
+    multiply(context, job, shape, gpu);
   }
 }
 

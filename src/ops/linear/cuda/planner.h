@@ -41,15 +41,10 @@ class LinearPlanner {
       }
     };
     if (on_hopper()) {
-      const int widest = is_chained() ? kMostChainedTokens : kMostHopperTokens;
-      std::int64_t fewest = std::numeric_limits<std::int64_t>::max();
-      for (int tokens = kBoxTokens; tokens <= widest && fewest > 1; tokens += kBoxTokens) {
-        const auto token_tiles = divide_up<std::int64_t>(shape_.tokens, tokens);
-        if (token_tiles == fewest) continue;
-        fewest = token_tiles;
+      each_hopper_width([&](int tokens) {
         consider(tokens, 2 * kSlabOutputs);
         consider(tokens, kSlabOutputs);
-      }
+      });
     } else {
       for (const int tokens : kPortableWidths) {
         consider(tokens, portable_tile(tokens).outputs);
@@ -57,6 +52,19 @@ class LinearPlanner {
       }
     }
     return best;
+  }
+
+  /// Calls `visit(tokens)` with each width that needs fewer tiles than any narrower one.
+  template <class Visit>
+  void each_hopper_width(Visit visit) const {
+    const int widest = is_chained() ? kMostChainedTokens : kMostHopperTokens;
+    std::int64_t fewest = std::numeric_limits<std::int64_t>::max();
+    for (int tokens = kBoxTokens; tokens <= widest && fewest > 1; tokens += kBoxTokens) {
+      const auto token_tiles = divide_up<std::int64_t>(shape_.tokens, tokens);
+      if (token_tiles == fewest) continue;
+      fewest = token_tiles;
+      visit(tokens);
+    }
   }
 
   [[nodiscard]] LinearPlan lay_out(const Tiles& tiles) const {
