@@ -51,7 +51,7 @@ MAIN = {
         *(
             Case(m, 14_336, 4096, bias=True, activation=name, least_speedup=1 if m <= 16 else 0.9)
             for name in ("gelu_tanh", "silu")
-            for m in (1, 16, 64, 128, 256, 512, 1024, 2048, 4096)
+            for m in (1, 16, 64, 128, 256, 257, 384, 512, 768, 1024, 2048, 4096)
         ),
     ],
 }

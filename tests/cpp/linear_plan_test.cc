@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "ops/linear/cuda/planner.h"
+#include "ops/linear/cuda/rounds.h"
 
 namespace logitkit::cuda {
 namespace {
@@ -38,7 +38,9 @@ int step_depth(const LinearShape& shape) { return kLineBytes / size_of(shape.dty
 TEST(LinearPlan, CoversTheProductWithNoEmptyPart) {
   for_random_shapes([](const LinearShape& shape, const LinearGpu& gpu) {
     const LinearPlan plan = plan_linear(shape, gpu);
-    EXPECT_EQ(plan.token_tiles, divide_up<std::int64_t>(shape.tokens, plan.tile_tokens));
+    EXPECT_EQ(plan.token_tiles * plan.peers,
+              divide_up<std::int64_t>(shape.tokens, plan.tile_tokens));
+    EXPECT_TRUE(plan.peers == 1 || (plan.on_hopper && plan.token_tiles == 1 && plan.parts == 1));
     EXPECT_EQ(plan.output_tiles, divide_up<std::int64_t>(shape.outputs, plan.tile_outputs));
     EXPECT_EQ(plan.steps, divide_up<std::int64_t>(shape.depth, step_depth(shape)));
     EXPECT_EQ(plan.parts, divide_up(plan.steps, plan.steps_a_part));
@@ -100,6 +102,29 @@ TEST(LinearPlan, TrimsTilesSoThatAllMultiprocessorsRead) {
     EXPECT_FALSE(plan.has_whole_slabs()) << outputs;
     EXPECT_GE(plan.clusters * plan.parts, 125) << outputs;
   }
+}
+
+TEST(LinearPlan, PairsTwoTilesThatNeedTheSameWeights) {
+  for (const bool transposed : {false, true}) {
+    for (const auto& [tokens, outputs] : {std::pair(257, 14'336), {300, 14'328}, {300, 4096}}) {
+      const LinearShape shape{
+          .tokens = tokens, .outputs = outputs, .depth = 4096, .transposed = transposed};
+      EXPECT_EQ(plan_linear(shape, kH100).peers, 2) << tokens << " x " << outputs;
+    }
+  }
+}
+
+TEST(LinearPlan, LeavesASparseLastRoundToASecondLaunch) {
+  for (const std::int64_t outputs : {14'336, 14'329}) {
+    const LinearShape shape{768, outputs, 4096};
+    EXPECT_EQ(outputs_of_first_launch(plan_linear(shape, kH100), shape, kH100), 2 * 132 / 3 * 128);
+  }
+  for_random_shapes([](const LinearShape& shape, const LinearGpu& gpu) {
+    const LinearPlan plan = plan_linear(shape, gpu);
+    const std::int64_t cut = outputs_of_first_launch(plan, shape, gpu);
+    EXPECT_TRUE(cut == shape.outputs ||
+                (plan.on_hopper && cut > 0 && cut < shape.outputs && cut % 128 == 0));
+  });
 }
 
 TEST(LinearPlan, SplitsTheDepthWhenTilesWouldLeaveTheGpuIdle) {

@@ -99,6 +99,17 @@ def test_trimmed_tiles_write_each_result_once(tokens, outputs, depth):
 
 
 @pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize(("tokens", "outputs"), [(257, 14_336), (300, 14_328), (300, 4096)])
+def test_pairs_of_blocks_load_the_weights_for_each_other(tokens, outputs, transposed):
+    x, weight = factors(tokens, outputs, 4096)
+    weight = weight.T.contiguous().T if transposed else weight
+    result = lk.linear(x, weight, batch_invariant=True)
+    assert_right(result, x, weight)
+    assert torch.equal(result[-7:], lk.linear(x[-7:], weight, batch_invariant=True))
+    assert_right(lk.linear(x[:200], weight, dtype="float32"), x[:200], weight)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
 @pytest.mark.parametrize("outputs", [14_336, 14_329])
 def test_a_second_launch_takes_its_own_part_of_every_array(outputs, transposed):
     """Hopper cuts this layer's outputs in two."""

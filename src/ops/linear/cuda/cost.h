@@ -40,20 +40,22 @@ inline double step_time(const LinearPlan& plan, const LinearShape& shape, double
 }
 
 /// With one block on each multiprocessor. A cluster lies within a group of about 16 of those.
-inline int clusters_at_once(int parts, const LinearGpu& gpu) {
+inline int clusters_at_once(int blocks, const LinearGpu& gpu) {
   constexpr int kGroup = 16;
   const int usable = gpu.multiprocessors * 10 / 11;
-  return std::max(parts <= 2 ? gpu.multiprocessors / parts : kGroup / parts * usable / kGroup, 1);
+  return std::max(blocks <= 2 ? gpu.multiprocessors / blocks : kGroup / blocks * usable / kGroup,
+                  1);
 }
 
 /// Of any multiprocessor.
 inline double most_turns(const LinearPlan& plan, const LinearGpu& gpu) {
-  return std::ceil(static_cast<double>(plan.turns()) / clusters_at_once(plan.parts, gpu));
+  return std::ceil(static_cast<double>(plan.turns()) /
+                   clusters_at_once(plan.cluster_blocks(), gpu));
 }
 
 /// Of the multiprocessors' time.
 inline double idle_share(const LinearPlan& plan, const LinearGpu& gpu) {
-  return 1 - static_cast<double>(plan.turns()) * plan.parts /
+  return 1 - static_cast<double>(plan.turns()) * plan.cluster_blocks() /
                  (most_turns(plan, gpu) * gpu.multiprocessors);
 }
 
@@ -74,14 +76,16 @@ inline double expected_time(const LinearPlan& plan, const LinearShape& shape,
   const double stepping =
       turns * steps *
       std::max(step_time(plan, shape, together), 0.76 * (plan.tile_outputs + tokens));
-  const double from_cache = (1 - idle) * turns * steps * (1.2 * plan.tile_outputs + 0.88 * tokens);
+  const double from_cache =
+      (1 - idle) * turns * steps * (1.2 * plan.tile_outputs / plan.peers + 0.88 * tokens);
   const double from_memory = (1 + 0.29 * idle * idle) * static_cast<double>(shape.outputs) *
                              static_cast<double>(shape.depth) * size_of(shape.dtype) / 3200;
   // Hopper's blocks fill a multiprocessor, so the next kernel starts early only on idle ones.
   const double starting = plan.on_hopper && idle < 0.5 ? 790 : 0;
+  const double pairing = plan.peers > 1 ? 1000 : 0;
   // The three overlap, but not wholly.
   return std::sqrt(stepping * stepping + from_cache * from_cache + from_memory * from_memory) +
-         std::ceil(turns / together) * finishing_time(plan, tokens) + starting;
+         std::ceil(turns / together) * finishing_time(plan, tokens) + starting + pairing;
 }
 
 }  // namespace logitkit::cuda

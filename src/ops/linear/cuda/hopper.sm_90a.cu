@@ -42,27 +42,27 @@ __device__ __forceinline__ T uniform(T value) {
 class Ring {
  public:
   __device__ __forceinline__ Ring(std::byte* memory, const LinearPlan& plan)
-      : plan_(plan), memory_(memory) {}
+      : plan_(plan),
+        memory_(memory),
+        told_block_(uniform(plan.peers > 1 ? 0 : Cluster::rank()) + lane_id()) {}
 
   /// One thread calls this, before a barrier.
   __device__ __forceinline__ void open() const {
     for (int stage = 0; stage < plan_.stages; ++stage) {
       ClusterBarrier::init(barriers() + stage, 1);
-      ClusterBarrier::init(barriers() + plan_.stages + stage, plan_.slabs() * kSlabWarps);
+      ClusterBarrier::init(barriers() + plan_.stages + stage,
+                           plan_.slabs() * kSlabWarps * plan_.peers);
     }
     cutlass::arch::fence_barrier_init();
   }
 
   [[nodiscard]] __device__ __forceinline__ std::byte* memory() const { return memory_; }
+  [[nodiscard]] __device__ __forceinline__ int stage() const { return stage_; }
 
   /// A line of the stage.
   [[nodiscard]] __device__ __forceinline__ std::byte* at(int line) const {
     const int offset = stage_ * plan_.stage_bytes + line * kLineBytes;
     return memory_ + offset;
-  }
-
-  [[nodiscard]] __device__ __forceinline__ std::byte* tokens() const {
-    return at(plan_.slabs() * kSlabOutputs);
   }
 
   /// Waits until the stage is free. Returns the barrier that counts so many bytes in.
@@ -76,8 +76,18 @@ class Ring {
     ClusterBarrier::wait(filled(), phase_);
   }
 
-  __device__ __forceinline__ void release() const {
-    if (lane_id() == 0) ClusterBarrier::arrive(emptied());
+  /// A lane tells each block that may refill `stage`, if `is_due`.
+  __device__ __forceinline__ void release(int stage, bool is_due) const {
+    ClusterBarrier::arrive(barriers() + plan_.stages + stage, told_block_,
+                           is_due && lane_id() < plan_.peers ? 1 : 0);
+  }
+
+  /// Waits until every stage is free: a block's barriers must outlast its peer's use of them.
+  __device__ __forceinline__ void drain() {
+#pragma unroll 1
+    for (int left = plan_.stages; left > 0; --left, advance()) {
+      ClusterBarrier::wait(emptied(), phase_ ^ 1);
+    }
   }
 
   __device__ __forceinline__ void advance() {
@@ -99,6 +109,7 @@ class Ring {
 
   const LinearPlan& plan_;
   std::byte* memory_;
+  int told_block_;  ///< By this lane, of its warp's releases.
   int stage_ = 0;
   unsigned phase_ = 0;
 };
@@ -139,7 +150,9 @@ __device__ __forceinline__ void prefetch_weights(const Maps& maps, const Job& jo
   }
 }
 
-/// One thread's loop, in which every instruction waits for the one before.
+/// One thread's loop, in which every instruction waits for the one before. The blocks of a pair
+/// take turns to load the weights, for both.
+template <bool kPaired>
 __device__ __forceinline__ void produce(const Maps& maps, const Job& job, Ring ring) {
   const LinearPlan& plan = job.plan;
   const std::uint64_t weight_hint = cache_hint(plan.streams_weights);
@@ -153,23 +166,34 @@ __device__ __forceinline__ void produce(const Maps& maps, const Job& job, Ring r
     for (int step = steps.begin; step < steps.end; ++step, ring.advance()) {
       std::uint64_t* const barrier = ring.claim(bytes);
       each_weight_box(job, tile, step, [&](int line, int inner, int outer) {
-        cute::SM90_TMA_LOAD_2D::copy(&maps.weight, barrier, weight_hint, ring.at(line), inner,
-                                     outer);
+        if constexpr (!kPaired) {
+          cute::SM90_TMA_LOAD_2D::copy(&maps.weight, barrier, weight_hint, ring.at(line), inner,
+                                       outer);
+        } else if ((step & 1) == Cluster::rank()) {
+          cute::SM90_TMA_LOAD_MULTICAST_2D::copy(&maps.weight, barrier, 0b11, weight_hint,
+                                                 ring.at(line), inner, outer);
+        }
       });
-      cute::SM90_TMA_LOAD_2D::copy(x, barrier, cache_hint(false), ring.tokens(), step * kBoxDepth,
-                                   tile.token);
+      cute::SM90_TMA_LOAD_2D::copy(x, barrier, cache_hint(false), ring.at(plan.token_line()),
+                                   step * kBoxDepth, tile.token);
     }
   }
+  admit_next_kernel();  // Any sooner, its prefetches would only compete with these loads.
+  if constexpr (kPaired) ring.drain();
+}
+
+/// The word of a descriptor that says where a box begins, in units of 16 bytes.
+__device__ __forceinline__ unsigned place_of(const std::byte* box) {
+  constexpr unsigned kLeadingOffset = 1 << 16;
+  return kLeadingOffset + ((cute::cast_smem_ptr_to_uint(box) & 0x3FFFFU) >> 4);
 }
 
 /// Of a box whose lines are swizzled in groups, as the copy engine leaves them.
-__device__ __forceinline__ std::uint64_t describe(const std::byte* box, int bytes_in) {
+__device__ __forceinline__ std::uint64_t describe(unsigned place, int bytes_in) {
   cute::GmmaDescriptor descriptor;
   descriptor.bitfield.stride_byte_offset_ = kGroupLines * kLineBytes >> 4;
   descriptor.bitfield.layout_type_ = static_cast<std::uint8_t>(gmma::LayoutType::B128);
-  constexpr unsigned kLeadingOffset = 1 << 16;
-  const unsigned start = (cute::cast_smem_ptr_to_uint(box) & 0x3FFFFU) >> 4;
-  descriptor.reg32_[0] = start + (kLeadingOffset + (bytes_in >> 4));
+  descriptor.reg32_[0] = place + (bytes_in >> 4);
   return descriptor.desc_;
 }
 
@@ -182,7 +206,8 @@ __device__ __forceinline__ void issue(std::uint64_t weights, std::uint64_t token
 
 /// Sets `sums` to a warpgroup's product over the next `steps` stages.
 template <class Element, gmma::Major kMajor, int kCount>
-__device__ __forceinline__ void multiply(int slab, int steps, Ring& ring, float (&sums)[kCount]) {
+__device__ __forceinline__ void multiply(const LinearPlan& plan, int slab, int steps, Ring& ring,
+                                         float (&sums)[kCount]) {
   constexpr int kAtomDepth = 16;
   using Shape = cute::Shape<cute::Int<kSlabOutputs>, cute::Int<2 * kCount>, cute::Int<kAtomDepth>>;
   using Atom = decltype(gmma::ss_op_selector<Element, Element, float, Shape, kMajor>());
@@ -193,11 +218,17 @@ __device__ __forceinline__ void multiply(int slab, int steps, Ring& ring, float 
     sum = 0;
     cute::warpgroup_fence_operand(sum);
   }
-  Ring behind = ring;
+  const unsigned first_weights =
+      place_of(ring.memory() + std::ptrdiff_t{slab} * kSlabOutputs * kLineBytes);
+  const unsigned first_tokens =
+      place_of(ring.memory() + std::ptrdiff_t{plan.token_line()} * kLineBytes);
+  const unsigned pitch = plan.stage_bytes >> 4;
+  int last_stage = 0;
+  // This loop's own instructions bound a small tile's speed, so it has no branch to spare.
 #pragma unroll 1
   for (int step = 0; step < steps; ++step, ring.advance()) {
-    const std::byte* const weights = ring.at(slab * kSlabOutputs);
-    const std::byte* const tokens = ring.tokens();
+    const unsigned weights = first_weights + ring.stage() * pitch;
+    const unsigned tokens = first_tokens + ring.stage() * pitch;
     ring.wait_until_full();
     cute::warpgroup_arrive();
 #pragma unroll
@@ -207,12 +238,11 @@ __device__ __forceinline__ void multiply(int slab, int steps, Ring& ring, float 
     }
     cute::warpgroup_commit_batch();
     cute::warpgroup_wait<1>();
-    if (step == 0) continue;
-    behind.release();
-    behind.advance();
+    ring.release(last_stage, step > 0);
+    last_stage = ring.stage();
   }
   cute::warpgroup_wait<0>();
-  behind.release();
+  ring.release(last_stage, true);
 #pragma unroll
   for (float& sum : sums) cute::warpgroup_fence_operand(sum);
 }
@@ -222,9 +252,9 @@ __device__ __forceinline__ void multiply(const Job& job, int slab, int steps, Ri
                                          float (&sums)[kCount]) {
   const auto of_type = [&]<class Element>(Element) {
     if (job.transposed) {
-      multiply<Element, gmma::Major::MN>(slab, steps, ring, sums);
+      multiply<Element, gmma::Major::MN>(job.plan, slab, steps, ring, sums);
     } else {
-      multiply<Element, gmma::Major::K>(slab, steps, ring, sums);
+      multiply<Element, gmma::Major::K>(job.plan, slab, steps, ring, sums);
     }
   };
   if (job.product.x.dtype == DType::kBFloat16) {
@@ -328,7 +358,12 @@ __global__ void __launch_bounds__(3 * kSlabThreads, 1)
     cute::prefetch_tma_descriptor(reinterpret_cast<const cute::TmaDescriptor*>(&maps.last_x));
     prefetch_weights(maps, job);
   }
-  __syncthreads();
+  if (job.plan.peers > 1) {
+    Cluster::arrive();
+    Cluster::wait();
+  } else {
+    __syncthreads();
+  }
   wait_for_prior_kernel();
   if (warp < consumers) {
     cutlass::arch::warpgroup_reg_alloc<232>();
@@ -336,8 +371,11 @@ __global__ void __launch_bounds__(3 * kSlabThreads, 1)
   } else {
     cutlass::arch::warpgroup_reg_dealloc<40>();
     if (warp == consumers && cute::elect_one_sync() != 0) {
-      produce(maps, job, ring);
-      admit_next_kernel();  // Any sooner, its prefetches would only compete with these loads.
+      if (job.plan.peers > 1) {
+        produce<true>(maps, job, ring);
+      } else {
+        produce<false>(maps, job, ring);
+      }
     }
   }
 }
@@ -366,8 +404,8 @@ void launch_hopper(const Context& context, const Job& job) {
       job.transposed
           ? tensor_map(weight.data, weight.count, depth, weight.step, kBoxDepth)
           : tensor_map(weight.data, depth, weight.count, weight.row_step, plan.tile_outputs);
-  if (plan.token_tiles > 1) maps.x = x_map(0);
-  maps.last_x = x_map(static_cast<int>(plan.token_tiles - 1) * plan.tile_tokens);
+  if (job.x.count > plan.tile_tokens) maps.x = x_map(0);
+  maps.last_x = x_map(static_cast<int>(job.x.count - 1) / plan.tile_tokens * plan.tile_tokens);
   if (writes_boxes(job)) {
     const std::int64_t step = out_row_step(job.product);
     maps.out =

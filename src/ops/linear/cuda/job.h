@@ -42,7 +42,7 @@ inline std::int64_t out_row_step(const Product& product) {
 }
 
 inline LaunchShape launch_shape(const LinearPlan& plan, bool starts_early) {
-  const auto cluster = static_cast<unsigned>(plan.parts);
+  const auto cluster = static_cast<unsigned>(plan.cluster_blocks());
   return {.blocks = plan.clusters * cluster,
           .threads = static_cast<unsigned>(plan.threads()),
           .shared_bytes = static_cast<std::size_t>(plan.shared_bytes),

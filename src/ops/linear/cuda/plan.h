@@ -55,7 +55,9 @@ struct LinearPlan {
   int tile_tokens = 0;
   int tile_outputs = 0;
   int parts = 1;  ///< The blocks of a cluster split a tile's depth into so many.
-  unsigned token_tiles = 0;
+  /// Or it is 2, and they take half the tokens each, and load the weights for each other.
+  int peers = 1;
+  unsigned token_tiles = 0;  ///< Here and below, a pair's tiles count as one.
   unsigned output_tiles = 0;
   unsigned band = 0;      ///< Token tiles that are taken together.
   unsigned clusters = 0;  ///< Launched. Each takes turns until there are none left.
@@ -76,6 +78,9 @@ struct LinearPlan {
   [[nodiscard]] LOGITKIT_RULE bool has_whole_slabs() const {
     return tile_outputs % kSlabOutputs == 0;
   }
+  /// Where a stage's tokens begin, after its weights.
+  [[nodiscard]] LOGITKIT_RULE int token_line() const { return slabs() * kSlabOutputs; }
+  [[nodiscard]] int cluster_blocks() const { return parts * peers; }
   [[nodiscard]] LOGITKIT_RULE unsigned turns() const { return token_tiles * output_tiles; }
   /// On a multiprocessor.
   [[nodiscard]] int resident_blocks() const {

@@ -14,6 +14,7 @@ struct Tiles {
   int tokens;
   int outputs;
   int parts;
+  int peers = 1;
 };
 
 class LinearPlanner {
@@ -35,6 +36,7 @@ class LinearPlanner {
         const LinearPlan plan = lay_out({tokens, outputs, parts});
         if (parts > 1 && !may_split(plan)) break;
         weigh(plan);
+        if (may_pair(plan)) weigh(lay_out({tokens, outputs, 1, 2}));
         if (const int fewer = trimmed_outputs(plan); fewer < outputs && 2 * fewer > outputs) {
           weigh(lay_out({tokens, fewer, parts}));
         }
@@ -68,22 +70,24 @@ class LinearPlanner {
   }
 
   [[nodiscard]] LinearPlan lay_out(const Tiles& tiles) const {
-    LinearPlan plan{
-        .on_hopper = on_hopper(), .tile_tokens = tiles.tokens, .tile_outputs = tiles.outputs};
+    LinearPlan plan{.on_hopper = on_hopper(),
+                    .tile_tokens = tiles.tokens,
+                    .tile_outputs = tiles.outputs,
+                    .peers = tiles.peers};
     const int step_depth = kLineBytes / size_of(shape_.dtype);
     plan.steps = divide_up<std::int64_t>(shape_.depth, step_depth);
     plan.steps_a_part = std::max<std::int64_t>(divide_up<std::int64_t>(plan.steps, tiles.parts), 1);
     plan.parts = std::max(static_cast<int>(divide_up(plan.steps, plan.steps_a_part)), 1);
     plan.chain_steps = is_chained() ? chain_depth() / step_depth : std::numeric_limits<int>::max();
 
-    plan.token_tiles = divide_up<std::int64_t>(shape_.tokens, tiles.tokens);
+    plan.token_tiles = divide_up<std::int64_t>(shape_.tokens, tiles.tokens * tiles.peers);
     plan.output_tiles = divide_up<std::int64_t>(shape_.outputs, tiles.outputs);
     plan.band = std::min<unsigned>(plan.token_tiles, kBandTokens / tiles.tokens);
     plan.streams_weights = plan.token_tiles == 1;
     plan.streams_results =
         shape_.outputs > kCachedBytes / size_of(shape_.out_dtype) / shape_.tokens;
     plan.clusters = plan.turns();
-    plan.stage_bytes = (plan.slabs() * kSlabOutputs + tiles.tokens) * kLineBytes;
+    plan.stage_bytes = (plan.token_line() + tiles.tokens) * kLineBytes;
     if (plan.on_hopper) {
       lay_out_ring(plan);
       share_turns(plan);
@@ -126,6 +130,12 @@ class LinearPlanner {
                most_rounds * plan.resident_blocks() * gpu_.multiprocessors;
   }
 
+  /// With more tiles than this, or wider ones, sharing the weights gains nothing.
+  [[nodiscard]] bool may_pair(const LinearPlan& plan) const {
+    return plan.on_hopper && plan.parts == 1 && plan.token_tiles == 2 && plan.tile_tokens <= 192 &&
+           most_turns(plan, gpu_) <= 2;
+  }
+
   /// The fewest outputs in a tile that take no more turns. While memory sets the pace, it matters
   /// more that all multiprocessors read than that their tensor cores multiply no empty lines.
   [[nodiscard]] int trimmed_outputs(const LinearPlan& plan) const {
@@ -152,7 +162,7 @@ class LinearPlanner {
   /// As few blocks as need no more turns each: a last round of stragglers could not fill memory's
   /// queues.
   void share_turns(LinearPlan& plan) const {
-    const unsigned rounds = divide_up<unsigned>(plan.turns(), gpu_.multiprocessors);
+    const unsigned rounds = divide_up<unsigned>(plan.turns(), clusters_at_once(plan.peers, gpu_));
     plan.clusters = divide_up(plan.turns(), rounds);
     // Memory could deliver about 12 MB between two kernels. So much would delay a short one.
     const std::int64_t early_lines = std::clamp<std::int64_t>(

@@ -13,10 +13,9 @@ inline std::int64_t outputs_of_first_launch(const LinearPlan& whole, const Linea
   constexpr double kSecondLaunchTime = 4000;
   constexpr int kTileOutputs = 2 * kSlabOutputs;
   std::int64_t best = shape.outputs;
-  if (!whole.on_hopper || whole.streams_weights) return best;
+  if (!whole.on_hopper || shape.tokens <= kMostHopperTokens) return best;
   double least = expected_time(whole, shape, gpu);
-  // The search takes the host microseconds, so it needs something to gain.
-  if (least * idle_share(whole, gpu) < 2 * kSecondLaunchTime) return best;
+  if (least < 16 * kSecondLaunchTime) return best;  // Not worth the host's search.
 
   LinearPlanner(shape, gpu).each_hopper_width([&](int tokens) {
     const auto token_tiles = divide_up<std::int64_t>(shape.tokens, tokens);
@@ -26,7 +25,7 @@ inline std::int64_t outputs_of_first_launch(const LinearPlan& whole, const Linea
     LinearShape second = shape;
     first.outputs = full_rounds * gpu.multiprocessors / token_tiles * kTileOutputs;
     second.outputs -= first.outputs;
-    if (tokens < kTileOutputs || first.outputs == 0 || second.outputs == 0) return;
+    if (tokens < whole.tile_tokens || first.outputs == 0 || second.outputs == 0) return;
     const LinearPlan plan = LinearPlanner(first, gpu).lay_out({tokens, kTileOutputs, 1});
     const double cost = expected_time(plan, first, gpu) + kSecondLaunchTime +
                         expected_time(plan_linear(second, gpu), second, gpu);

@@ -12,15 +12,15 @@ struct Tile {
   std::int64_t output;
 };
 
-/// A cluster's `turn`-th tile. Tiles go down a band of tokens, then along the outputs, so that the
+/// A block's tile in a `turn`. Tiles go down a band of tokens, then along the outputs, so that the
 /// blocks in flight share what they read through L2.
 __device__ __forceinline__ Tile tile_at(const LinearPlan& plan, unsigned turn) {
   const unsigned band_tiles = plan.band * plan.output_tiles;
   const unsigned top = turn / band_tiles * plan.band;
   const unsigned height = lesser(plan.band, plan.token_tiles - top);
   const unsigned within = turn % band_tiles;
-  return {static_cast<int>(top + within % height) * plan.tile_tokens,
-          std::int64_t{within / height} * plan.tile_outputs};
+  const int down = plan.peers > 1 ? Cluster::rank() : static_cast<int>(top + within % height);
+  return {down * plan.tile_tokens, std::int64_t{within / height} * plan.tile_outputs};
 }
 
 /// A block's share of the steps along the depth.
