@@ -14,7 +14,7 @@ struct Rows {
   std::int64_t step;
 };
 
-/// One launch: some of a product's tokens, by all of its weights.
+/// One launch: some of a product's tokens, by its weights. `product` may be cut to some outputs.
 struct Job {
   LinearPlan plan;
   std::int64_t first_token;

@@ -81,6 +81,7 @@ struct LinearPlan {
   /// Where a stage's tokens begin, after its weights.
   [[nodiscard]] LOGITKIT_RULE int token_line() const { return slabs() * kSlabOutputs; }
   [[nodiscard]] int cluster_blocks() const { return parts * peers; }
+  /// 2^32 of them would need half a terabyte of results.
   [[nodiscard]] LOGITKIT_RULE unsigned turns() const { return token_tiles * output_tiles; }
   /// On a multiprocessor.
   [[nodiscard]] int resident_blocks() const {
