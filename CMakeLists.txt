@@ -15,6 +15,7 @@ if(NOT CUDAToolkit_FOUND AND NOT DEFINED LOGITKIT_CUDA)
 endif()
 
 option(LOGITKIT_CUDA "Build the CUDA back end" ${CUDAToolkit_FOUND})
+option(LOGITKIT_BLACKWELL "Compile for Blackwell GPUs, even if this machine has none" OFF)
 option(LOGITKIT_PYTHON "Build the Python extension" OFF)
 option(LOGITKIT_TESTS "Build the C++ tests" OFF)
 option(LOGITKIT_BENCH "Build the native side of the benchmarks" OFF)
@@ -37,10 +38,16 @@ if(LOGITKIT_CUDA)
   if(DEFINED ENV{CUDAARCHS})  # CMake itself reads it only the first time.
     set(CMAKE_CUDA_ARCHITECTURES "$ENV{CUDAARCHS}" CACHE STRING "GPUs to compile for")
   elseif(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
-    # Blackwell's machine code comes from Hopper's PTX, which is then compiled once and not thrice.
     set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
-    add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:-gencode=arch=compute_90,code=sm_100>"
-                        "$<$<COMPILE_LANGUAGE:CUDA>:-gencode=arch=compute_90,code=sm_120>")
+    # Blackwell's machine code comes from Hopper's PTX, and takes minutes: here, or else in the
+    # driver, at first use.
+    execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+                    OUTPUT_VARIABLE capabilities ERROR_QUIET)
+    foreach(major 10 12)
+      if(LOGITKIT_BLACKWELL OR capabilities MATCHES "${major}\\.")
+        add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:-gencode=arch=compute_90,code=sm_${major}0>")
+      endif()
+    endforeach()
   endif()
   set(CMAKE_CUDA_STANDARD 20)  # The newest that CUDA 13.0 has. Shared headers keep to it too.
   set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
