@@ -124,7 +124,8 @@ void multiply(const Context& context, Job& job, LinearShape shape, const LinearG
   job.plan = plan_linear(shape, gpu);
   const std::int64_t cut = outputs_of_first_launch(job.plan, shape, gpu);
   if (cut == shape.outputs) {
-    return (job.plan.on_hopper ? launch_hopper : launch_portable)(context, job);
+    (job.plan.on_hopper ? launch_hopper : launch_portable)(context, job);
+    return;
   }
   for (Job part : {some_outputs(job, 0, cut), some_outputs(job, cut, shape.outputs - cut)}) {
     shape.outputs = part.product.outputs;

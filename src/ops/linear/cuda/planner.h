@@ -80,7 +80,7 @@ class LinearPlanner {
     plan.parts = std::max(static_cast<int>(divide_up(plan.steps, plan.steps_a_part)), 1);
     plan.chain_steps = is_chained() ? chain_depth() / step_depth : std::numeric_limits<int>::max();
 
-    plan.token_tiles = divide_up<std::int64_t>(shape_.tokens, tiles.tokens * tiles.peers);
+    plan.token_tiles = divide_up(shape_.tokens, std::int64_t{tiles.tokens} * tiles.peers);
     plan.output_tiles = divide_up<std::int64_t>(shape_.outputs, tiles.outputs);
     plan.band = std::min<unsigned>(plan.token_tiles, kBandTokens / tiles.tokens);
     plan.streams_weights = plan.token_tiles == 1;
@@ -144,7 +144,7 @@ class LinearPlanner {
     return round_up(static_cast<int>(divide_up(shape_.outputs, places)), kGroupLines);
   }
 
-  void lay_out_ring(LinearPlan& plan) const {
+  static void lay_out_ring(LinearPlan& plan) {
     constexpr int kBarrierBytes = sizeof(std::uint64_t) * 2 * kMostStages;
     const bool is_split = plan.parts > 1;
     const int slab_tokens = is_split ? plan.tile_tokens : chunk_tokens(plan.tile_tokens);
@@ -162,13 +162,13 @@ class LinearPlanner {
   /// As few blocks as need no more turns each: a last round of stragglers could not fill memory's
   /// queues.
   void share_turns(LinearPlan& plan) const {
-    const unsigned rounds = divide_up<unsigned>(plan.turns(), clusters_at_once(plan.peers, gpu_));
+    const auto rounds = divide_up<unsigned>(plan.turns(), clusters_at_once(plan.peers, gpu_));
     plan.clusters = divide_up(plan.turns(), rounds);
     // Memory could deliver about 12 MB between two kernels. So much would delay a short one.
     const std::int64_t early_lines = std::clamp<std::int64_t>(
         shape_.outputs * plan.steps / 8, (4 << 20) / kLineBytes, (12 << 20) / kLineBytes);
     plan.early_steps =
-        static_cast<int>(early_lines / plan.clusters / (plan.parts * plan.tile_outputs));
+        static_cast<int>(early_lines / plan.clusters / plan.parts / plan.tile_outputs);
   }
 
   const LinearShape& shape_;
