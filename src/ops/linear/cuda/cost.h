@@ -53,12 +53,6 @@ inline double most_turns(const LinearPlan& plan, const LinearGpu& gpu) {
                    clusters_at_once(plan.cluster_blocks(), gpu));
 }
 
-/// Of the multiprocessors' time.
-inline double idle_share(const LinearPlan& plan, const LinearGpu& gpu) {
-  return 1 - static_cast<double>(plan.turns()) * plan.cluster_blocks() /
-                 (most_turns(plan, gpu) * gpu.multiprocessors);
-}
-
 /// Beyond what the copy engine's way takes.
 inline double finishing_time(const LinearPlan& plan, double tokens) {
   if (plan.parts > 1) return 5.2 * plan.slabs() * tokens + 830 + 90 * plan.parts;
@@ -68,7 +62,8 @@ inline double finishing_time(const LinearPlan& plan, double tokens) {
 inline double expected_time(const LinearPlan& plan, const LinearShape& shape,
                             const LinearGpu& gpu) {
   const double turns = most_turns(plan, gpu);
-  const double idle = idle_share(plan, gpu);
+  const double idle =  // Of the multiprocessors' time.
+      1 - static_cast<double>(plan.turns()) * plan.cluster_blocks() / (turns * gpu.multiprocessors);
   const double together = std::min<double>(turns, plan.resident_blocks());
   const auto tokens = static_cast<double>(std::min<std::int64_t>(plan.tile_tokens, shape.tokens));
   const auto steps = static_cast<double>(plan.steps_a_part);

@@ -18,7 +18,7 @@ __device__ __forceinline__ Float* rows_down(Float* place, int rows) {
   return place + offset;
 }
 
-/// Puts a warp's sums for 16 outputs and 8 tokens, into a slab. The thread has those that tensor
+/// Puts a warp's sums for 16 outputs and 8 tokens into a slab. The thread has those that tensor
 /// cores give to `lane`. `corner` is where the first belongs.
 __device__ __forceinline__ void stage_atom(const float* sums, int lane, float* corner) {
   float* const own = rows_down(corner, lane % 4 * 2) + lane / 4;

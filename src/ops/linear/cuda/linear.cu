@@ -175,8 +175,8 @@ void run(const Context& context, const Product& product) {
     if (packed) {
       pack(context, job, packed->data(), has_clusters);
     } else {
-      job.x.data =
-          static_cast<const std::byte*>(product.x.data) + job.first_token * job.x.row_step * size;
+      job.x.data = product.x.data;
+      advance(job.x.data, product.x.dtype, job.first_token * job.x.row_step);
     }
     multiply(context, job, shape, gpu);
   }
