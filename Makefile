@@ -31,8 +31,8 @@ test-arm: .venv/build.installed
 
 # Leaves out the statistical tests, the longest rows and the long loops, since racecheck is so slow.
 SANITIZED := cuda and (oracle or slots or test_cuda or change_no_bit or any_view or unevenly) and \
-  not (1048576 or counts or waits or memory or thousands or replays or any_sequence \
-  or 2_to_the_32 or real_size or second_launch)
+  not (1048576 or counts or waits or (memory and not each_width) or thousands \
+  or replays or any_sequence or 2_to_the_32 or real_size or second_launch)
 
 sanitize: cpp_tests
 	for tool in memcheck racecheck; do \
