@@ -10,7 +10,7 @@ endfunction()
 
 add_custom_target(bench_native)
 
-foreach(name IN ITEMS ours softmax linear)
+foreach(name IN ITEMS ours softmax linear array)
   add_bench_library(${name} native/${name}.cc)
   target_link_libraries(bench_${name} PRIVATE logitkit::logitkit)
 endforeach()

@@ -31,6 +31,7 @@ _SIGNATURES = {
     "bench_copy": (ctypes.c_int, [*[ctypes.c_void_p] * 2, ctypes.c_size_t, ctypes.c_void_p]),
     "bench_softmax": (None, [*[ctypes.c_int] * 4, *[ctypes.c_void_p] * 2, ctypes.c_int]),
     "bench_linear": (None, [*[ctypes.c_int] * 2, *[ctypes.c_void_p] * 5, ctypes.c_int]),
+    "bench_array": (None, [ctypes.c_int, *[ctypes.c_void_p] * 3, ctypes.c_int]),
     "bench_block_reduce": (ctypes.c_int, [*[ctypes.c_int] * 5, *[ctypes.c_void_p] * 2]),
     "bench_launch_empty": (ctypes.c_int, [ctypes.c_int, ctypes.c_void_p]),
 }
