@@ -8,38 +8,11 @@ from hypothesis import strategies as st
 import error_bounds as bounds
 import logitkit as lk
 from backends import FLOAT_TYPES
+from random_views import Strided, random_shape
 
 
-def random_shape(rng):
-    sizes = rng.choice(
-        [0, 1, 2, 3, 4, 8, 33, 260, 9000],
-        rng.integers(9),
-        p=np.array([1, 8, 9, 9, 9, 5, 5, 2, 2]) / 50,
-    )
-    while np.prod(np.maximum(sizes, 1), dtype=float) > 40_000:
-        sizes[rng.integers(len(sizes))] = rng.integers(1, 3)
-    return tuple(sizes.tolist())
-
-
-def random_view(backend, rng, shape, dtype, may_broadcast):
-    """Axes in any order, some stepped, offset, reversed or broadcast."""
-    order = rng.permutation(len(shape)) if rng.random() < 0.5 else np.arange(len(shape))
-    sizes, index = [], []
-    for axis in order:
-        kind = rng.choice(
-            ["plain", "offset", "stepped", "reversed", "one"], p=[0.7, 0.1, 0.06, 0.07, 0.07]
-        )
-        size = 1 if kind == "one" and may_broadcast else shape[axis]
-        sizes.append({"offset": size + 1, "stepped": 2 * size}.get(kind, size))
-        backward = slice(None, None, -1 if backend.device == "cpu" else 1)
-        picks = {"offset": slice(1, None), "stepped": slice(0, None, 2), "reversed": backward}
-        index.append(picks.get(kind, slice(None)))
-    view = backend.array(np.round(3 * rng.normal(size=sizes), 1), dtype)[(*index, ...)]
-    inverse = np.argsort(order).tolist()
-    if backend.device == "cpu":
-        view = view.transpose(inverse)
-        return np.broadcast_to(view, shape) if may_broadcast else view
-    return view.permute(inverse).expand(shape)
+def rounded_normals(rng, count, dtype):
+    return np.round(3 * rng.normal(size=count), 1).astype(dtype)
 
 
 def start(backend, seed):
@@ -48,7 +21,7 @@ def start(backend, seed):
 
     def view(shape, dtype=None, may_broadcast=False):
         dtype = dtype or FLOAT_TYPES[rng.integers(3)]
-        return random_view(backend, rng, np.shape(np.empty(shape)), dtype, may_broadcast)
+        return Strided(backend, rng, shape, dtype, "any", may_broadcast, rounded_normals).array
 
     x = view(random_shape(rng), may_broadcast=True)
     return rng, x, backend.host(x), view
