@@ -1,11 +1,13 @@
 #pragma once
 
+#include "logitkit/array.h"
 #include "logitkit/context.h"
 #include "logitkit/device.h"
 #include "logitkit/dtype.h"
 #include "logitkit/epilogue.h"
 #include "logitkit/error.h"
 #include "logitkit/linear.h"
+#include "logitkit/output.h"
 #include "logitkit/per_row.h"
 #include "logitkit/reduce.h"
 #include "logitkit/runtime.h"

@@ -8,6 +8,7 @@
 
 #include "logitkit/dtype.h"
 #include "logitkit/error.h"
+#include "logitkit/view.h"
 
 namespace logitkit::python {
 
@@ -63,7 +64,7 @@ struct Argument {
   }
 
   /// The place among `names` of a string.
-  [[nodiscard]] int choice(std::initializer_list<const char*> names) const {
+  [[nodiscard]] int choice(std::initializer_list<const char*> names, Error::Kind otherwise = Error::Kind::kValue) const {
     int place = 0;
     for (const char* option : names) {
       if (PyUnicode_Check(value.ptr()) &&
@@ -76,13 +77,31 @@ struct Argument {
     for (const char* option : names) {
       listed += std::string(listed.empty() ? "'" : ", '") + option + "'";
     }
-    fail(Error::Kind::kValue, "must be one of " + listed + ", got " + nb::repr(value).c_str());
+    fail(otherwise, "must be one of " + listed + ", got " + nb::repr(value).c_str());
   }
 
   /// The name of one of the three float types.
   [[nodiscard]] DType float_type() const {
     constexpr DType kTypes[] = {DType::kFloat32, DType::kFloat16, DType::kBFloat16};
     return kTypes[choice({"float32", "float16", "bfloat16"})];
+  }
+
+  [[nodiscard]] DType any_type() const {
+    return static_cast<DType>(choice({"bool", "int8", "int16", "int32", "int64", "uint8", "uint16",
+                                      "uint32", "uint64", "float16", "bfloat16", "float32",
+                                      "float64"}, Error::Kind::kType));
+  }
+
+  /// An integer, or a tuple or a list of them.
+  [[nodiscard]] Dims dims() const {
+    if (!PyTuple_Check(value.ptr()) && !PyList_Check(value.ptr())) return {integer()};
+    std::array<std::int64_t, kMaxRank> items{};
+    std::size_t count = 0;
+    for (const nb::handle item : value) {
+      if (count == items.size()) fail(Error::Kind::kValue, "must name at most 8 axes, got more");
+      items.at(count++) = part(item).integer();
+    }
+    return Dims(std::span(items).first(count));
   }
 
   /// `read(*this)`, unless the value is None.

@@ -169,6 +169,20 @@ View Arrays::read(const Argument& argument, Items items) {
   return copy_of(argument, items);
 }
 
+View Arrays::numbers(const Argument& argument) {
+  if (!is_list(argument.value)) {
+    if (const std::optional<Imported> imported = import(argument)) return imported->view;
+    if (PyNumber_Check(argument.value.ptr()) == 0) argument.fail_type("an array");
+  }
+  static const nb::handle asarray = numpy_attribute("asarray");
+  try {
+    return from_buffer(argument.part(hold(asarray(argument.value)))).view;
+  } catch (const nb::python_error& error) {
+    argument.fail(Error::Kind::kValue, std::string("must hold numbers, in rows of one length: ") +
+                                           nb::str(error.value()).c_str());
+  }
+}
+
 View Arrays::indices(const Argument& argument, Items items) {
   const View view = read(argument, items);
   return view.rank() == 0 ? View(view.data, view.dtype, {1}, view.device) : view;

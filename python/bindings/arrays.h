@@ -22,6 +22,9 @@ class Arrays {
   /// An array as it lies, or a copy of a list or a scalar.
   View read(const Argument& argument, Items items);
 
+  /// An array as it lies, or what NumPy makes of a list or a scalar.
+  View numbers(const Argument& argument);
+
   /// Indices, with a scalar standing for one.
   View indices(const Argument& argument, Items items = Items::kIntegers);
   std::optional<View> optional_indices(const Argument& argument, Items items = Items::kIntegers);

@@ -33,22 +33,24 @@ DLManagedTensorVersioned* new_tensor(const DLPackExchangeAPI& api, Device device
 }
 
 nb::object new_numpy_array(DType dtype, const Dims& shape) {
-  const auto numpy = [](const char* name) {
-    return nb::getattr(nb::module_::import_("numpy"), name);
-  };
-  static const nb::handle empty = numpy("empty").release();
-  static const nb::handle int32 = numpy("dtype")("int32").release();
-  static const nb::handle int64 = numpy("dtype")("int64").release();
-  static const nb::handle float16 = numpy("dtype")("float16").release();
-  static const nb::handle float32 = numpy("dtype")("float32").release();
+  static const nb::handle numpy = nb::module_::import_("numpy").release();
+  static const nb::handle empty = nb::getattr(numpy, "empty").release();
+  static std::array<nb::handle, static_cast<std::size_t>(DType::kFloat64) + 1> types;
+  nb::handle& type = types.at(static_cast<std::size_t>(dtype));
+  if (!type.is_valid()) {
+    if (dtype == DType::kBFloat16) nb::module_::import_("ml_dtypes");  // Teaches NumPy the name.
+    type = numpy.attr("dtype")(std::string(name_of(dtype)).c_str()).release();
+  }
   nb::list sizes;
   for (const std::int64_t size : shape) sizes.append(size);
-  if (dtype == DType::kFloat16) return empty(sizes, float16);
-  if (dtype == DType::kInt64) return empty(sizes, int64);
-  if (dtype == DType::kBFloat16) {
-    return empty(sizes, nb::module_::import_("ml_dtypes").attr("bfloat16"));
-  }
-  return empty(sizes, dtype == DType::kInt32 ? int32 : float32);
+  return empty(sizes, type);
+}
+
+DLDataTypeCode code_of(DType dtype) {
+  if (dtype == DType::kBool) return kDLBool;
+  if (dtype <= DType::kInt64) return kDLInt;
+  if (dtype <= DType::kUInt64) return kDLUInt;
+  return dtype == DType::kBFloat16 ? kDLBfloat : kDLFloat;
 }
 
 }  // namespace
@@ -91,13 +93,10 @@ void CallContext::release(Block block, void* /*stream*/) noexcept {
 }
 
 nb::object new_array(const DLPackExchangeAPI* api, Device device, DType dtype, const Dims& shape) {
-  const bool is_half = dtype == DType::kFloat16 || dtype == DType::kBFloat16;
   if (api == nullptr) return new_numpy_array(dtype, shape);
-  DLDataType type{
-      .code = kDLFloat, .bits = static_cast<std::uint8_t>(is_half ? 16 : 32), .lanes = 1};
-  if (dtype == DType::kInt32) type.code = kDLInt;
-  if (dtype == DType::kInt64) type = {.code = kDLInt, .bits = 64, .lanes = 1};
-  if (dtype == DType::kBFloat16) type.code = kDLBfloat;
+  const DLDataType type{.code = static_cast<std::uint8_t>(code_of(dtype)),
+                        .bits = static_cast<std::uint8_t>(8 * size_of(dtype)),
+                        .lanes = 1};
   void* object = nullptr;
   if (api->managed_tensor_to_py_object_no_sync(new_tensor(*api, device, type, shape), &object) !=
       0) {

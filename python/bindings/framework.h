@@ -45,8 +45,7 @@ void run_unlocked(Device device, const DLPackExchangeAPI* api, Body body) {
   body(context.get());
 }
 
-/// An uninitialised array of the framework with `api`, or of NumPy if that is null. The type is
-/// int32, int64 or a float; any other gives f32.
+/// An uninitialised array of the framework with `api`, or of NumPy if that is null.
 nb::object new_array(const DLPackExchangeAPI* api, Device device, DType dtype, const Dims& shape);
 
 /// The same with the shape of `model`, and its axes in the same order in memory.

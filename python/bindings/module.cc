@@ -49,4 +49,5 @@ NB_MODULE(_core, module) {
   lk::python::bind_softmax(module);
   lk::python::bind_reduce(module);
   lk::python::bind_linear(module);
+  lk::python::bind_array_ops(module);
 }

@@ -8,29 +8,13 @@
 namespace logitkit::python {
 namespace {
 
-/// None, an integer, or a tuple or a list of them.
-std::optional<Dims> read_axes(const Argument& argument) {
-  PyObject* const value = argument.value.ptr();
-  if (argument.is_none()) return std::nullopt;
-  if (!PyTuple_Check(value) && !PyList_Check(value)) return Dims{argument.integer()};
-  std::array<std::int64_t, kMaxRank> axes{};
-  std::size_t count = 0;
-  for (const nb::handle item : argument.value) {
-    if (count == axes.size()) {
-      argument.fail(Error::Kind::kValue, "must name at most 8 axes, got more");
-    }
-    axes.at(count++) = argument.part(item).integer();
-  }
-  return Dims(std::span(axes).first(count));
-}
-
 using Reduce = void (*)(const Context&, const View&, const MutableView&, const ReduceOptions&);
 
 void bind(nb::module_& module, const char* op, Reduce reduce) {
   const auto function = [op, reduce](nb::handle x, nb::handle axis, nb::handle keepdims,
                                      nb::handle dtype, nb::handle out) {
     FloatCall call(op, "x", x);
-    const ReduceOptions options{.axes = read_axes(call.argument("axis", axis)),
+    const ReduceOptions options{.axes = call.argument("axis", axis).optional(&Argument::dims),
                                 .keep_dims = call.argument("keepdims", keepdims).flag()};
     const Dims shape = reduced_shape(call.x.shape, options.axes, options.keep_dims);
     return call.run(out, dtype, reduce == argmax ? DType::kInt64 : call.x.dtype, shape,

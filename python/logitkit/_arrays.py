@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, Protocol, TypeAlias, cast
 
 import numpy as np
@@ -17,6 +17,7 @@ class Array(Protocol):
 Floats: TypeAlias = (
     Array | Sequence[float] | Sequence[Sequence[float]] | Sequence[Sequence[Sequence[float]]]
 )
+Axes: TypeAlias = int | Sequence[int] | None
 Integers: TypeAlias = Array | int | Sequence[int]
 IntegerTable: TypeAlias = Integers | Sequence[Sequence[int]]
 
@@ -40,11 +41,21 @@ def as_list(values: Any) -> list[Any]:
     return list(np.from_dlpack(values).tolist() if hasattr(values, "__dlpack__") else values)
 
 
+# Printing a NumPy type takes longer than a small op.
+_DTYPE_NAMES: dict[object, str] = {}
+
+
 def dtype_name(dtype: object) -> str | None:
     """Reads a string, or a NumPy or PyTorch type."""
     if dtype is None:
         return None
-    return str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
+    try:
+        return _DTYPE_NAMES[dtype]
+    except (KeyError, TypeError):
+        name = str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
+    if isinstance(dtype, Hashable):
+        _DTYPE_NAMES[dtype] = name
+    return name
 
 
 def gpu_index(op: str, device: object) -> int | None:

@@ -4,13 +4,10 @@
 float result has the type `dtype`, or that of `out`, or else that of `x`.
 """
 
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from logitkit import _core
-from logitkit._arrays import Array, dtype_name, returned
-
-Axes: TypeAlias = int | Sequence[int] | None
+from logitkit._arrays import Array, Axes, dtype_name, returned
 
 
 def sum(

@@ -6,36 +6,10 @@
 #include <cmath>
 #include <cstdlib>
 
+#include "core/overlap.h"
+
 namespace logitkit {
 namespace {
-
-/// The bytes that a view spans, counted from its `data`.
-struct Extent {
-  std::int64_t begin = 0;
-  std::int64_t end = 0;
-  bool overflows = false;
-};
-
-Extent extent_of(const View& view) {
-  Extent extent{.end = size_of(view.dtype)};
-  for (int axis = 0; axis < view.rank(); ++axis) {
-    std::int64_t reach = 0;
-    extent.overflows |= __builtin_mul_overflow(view.strides[axis], size_of(view.dtype), &reach);
-    extent.overflows |= __builtin_mul_overflow(reach, view.shape[axis] - 1, &reach);
-    std::int64_t& edge = reach < 0 ? extent.begin : extent.end;
-    extent.overflows |= __builtin_add_overflow(edge, reach, &edge);
-  }
-  return extent;
-}
-
-/// Whether two vectors of one stride take turns in memory, as two columns of a matrix do.
-bool interleave(const View& a, const View& b, std::int64_t distance) {
-  if (a.rank() != 1 || b.rank() != 1) return false;
-  const std::int64_t period = std::abs(a.strides[0]) * size_of(a.dtype);
-  if (period == 0 || period != std::abs(b.strides[0]) * size_of(b.dtype)) return false;
-  const std::int64_t phase = (distance % period + period) % period;
-  return phase >= size_of(a.dtype) && phase + size_of(b.dtype) <= period;
-}
 
 /// Whether each axis steps over all that the finer ones span.
 bool has_distinct_places(const View& view) {
@@ -107,7 +81,7 @@ void Checker::array(std::string_view name, const View& view,
   value(view.data != nullptr, name, " must point to its elements, got a null pointer");
   const auto misalignment = reinterpret_cast<std::uintptr_t>(view.data) & (size_of(view.dtype) - 1);
   value(misalignment == 0, name, " must be aligned to its element size, got ", view.data);
-  value(!extent_of(view).overflows, name, " must fit in memory, got shape ", view.shape,
+  value(fits_in_memory(view), name, " must fit in memory, got shape ", view.shape,
         " and strides ", view.strides);
 }
 
@@ -141,13 +115,7 @@ void Checker::output(std::string_view name, const View& view, std::initializer_l
 
 void Checker::apart(std::string_view name, const View& output, std::string_view other_name,
                     const View& other) const {
-  if (output.device != other.device || is_empty(output) || is_empty(other)) return;
-  const auto distance = static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(other.data) -
-                                                  reinterpret_cast<std::uintptr_t>(output.data));
-  const Extent ours = extent_of(output);
-  const Extent theirs = extent_of(other);
-  const bool disjoint = ours.end - distance <= theirs.begin || theirs.end <= ours.begin - distance;
-  value(disjoint || interleave(output, other, distance), name, " must not overlap ", other_name);
+  value(are_apart(output, other), name, " must not overlap ", other_name);
 }
 
 }  // namespace logitkit

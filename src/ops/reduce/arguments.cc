@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "core/shapes.h"
 #include "cuda/runtime.h"
 
 namespace logitkit {
@@ -19,7 +20,7 @@ Operand operand_of(const View& view) { return {const_cast<void*>(view.data), vie
 std::vector<float> floats_of(const View& view) {
   Axes axes;
   for (int axis = view.rank() - 1; axis >= 0; --axis) {
-    axes.axes[axes.rank++] = {view.shape[axis], {.x = view.strides[axis]}};
+    axes.append({view.shape[axis], {.x = view.strides[axis]}});
   }
   Column column = Column::of(view);
   column.stride = size_of(view.dtype);
@@ -57,28 +58,11 @@ SweepBuilder::SweepBuilder(std::string_view op, const Context& context, std::str
                            const View& x)
     : context_(context), check_(op, context.device()), x_name_(x_name), x_(x) {
   check_.array(x_name, x, kFloatTypes);
-  // Only a broadcast can have so many, and a sweep of them would take hours.
-  constexpr double kMostElements = 0x1p40;
-  double count = 1;
-  for (const std::int64_t size : x.shape) count *= static_cast<double>(size);
-  check_.value(count <= kMostElements, x_name, " must have at most 2^40 elements, got shape ",
-               x.shape);
+  check_count(check_, x_name, x.shape);
 }
 
 void SweepBuilder::lines_along(const std::optional<Dims>& axes) {
-  if (!axes) {
-    within_.set();
-    return;
-  }
-  const int rank = x_.rank();
-  for (const std::int64_t axis : *axes) {
-    check_.index(rank > 0, "axis must be one that ", x_name_, " has, got ", axis, " for shape []");
-    check_.index(axis >= -rank && axis < rank, "axis must be from ", -rank, " to ", rank - 1,
-                 ", since ", x_name_, " has shape ", x_.shape, ", got ", axis);
-    const std::size_t place = axis < 0 ? axis + rank : axis;
-    check_.value(!within_[place], "axis must name no axis twice, got ", *axes);
-    within_.set(place);
-  }
+  within_ = axis_set(check_, axes, x_name_, x_.shape);
 }
 
 void SweepBuilder::rows() {

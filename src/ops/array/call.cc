@@ -1,0 +1,161 @@
+#include "ops/array/call.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "core/overlap.h"
+#include "cuda/runtime.h"
+#include "logitkit/status.h"
+
+namespace logitkit::arrays {
+namespace {
+
+/// Over each element once, however it is broadcast.
+Walk over_stored(const View& view) {
+  Walk walk = walk_of(view, view);
+  while (walk.rank > 0 && walk.axes[walk.rank - 1].step.to == 0) walk.take(walk.rank - 1);
+  return walk;
+}
+
+/// Copies host arrays of one shape.
+void copy_on_host(const View& from, const View& to) {
+  const Walk walk = walk_of(from, to);
+  cpu_engine().move(Context::cpu(), {&walk, 1});
+}
+
+}  // namespace
+
+std::string item_name(std::string_view list, std::size_t place) {
+  return std::string(list).append("[").append(std::to_string(place)).append("]");
+}
+
+Dims spliced(const Dims& dims, int place, int count, const Dims& values) {
+  std::array<std::int64_t, kMaxRank> all{};
+  std::int64_t* end = std::copy_n(dims.begin(), place, all.data());
+  end = std::ranges::copy(values, end).out;
+  return Dims(std::span(all.data(), std::copy(dims.begin() + place + count, dims.end(), end)));
+}
+
+std::uint64_t converted_bits(const View& number, DType dtype) {
+  std::uint64_t bits = 0;
+  copy_on_host(number, {&bits, dtype, {}});
+  return bits;
+}
+
+std::int64_t Call::input(std::string_view name, const View& view) const {
+  array(name, view, {view.dtype});
+  return check_count(*this, name, view.shape);
+}
+
+std::int64_t Call::written(std::string_view name, const View& view) const {
+  output(name, view, {view.dtype}, view.shape);
+  return check_count(*this, name, view.shape);
+}
+
+std::optional<DType> Call::inputs(std::span<const View> arrays) const {
+  value(!arrays.empty(), "arrays must hold at least one array, got none");
+  std::optional<DType> dtype = arrays[0].dtype;
+  for (std::size_t place = 0; place < arrays.size(); ++place) {
+    input(item_name("arrays", place), arrays[place]);
+    if (arrays[place].dtype != dtype) dtype.reset();
+  }
+  return dtype;
+}
+
+void Call::of_one_shape(std::span<const View> arrays) const {
+  for (std::size_t place = 1; place < arrays.size(); ++place) {
+    value(std::ranges::equal(arrays[place].shape, arrays[0].shape), "arrays[", place,
+          "] must have the shape of arrays[0], ", arrays[0].shape, ", got ", arrays[place].shape);
+  }
+}
+
+void Call::all_written(std::string_view name, std::span<const MutableView> views,
+                       bool may_repeat) const {
+  for (std::size_t place = 0; place < views.size(); ++place) {
+    written(item_name(name, place), views[place]);
+  }
+  if (const auto pair = find_overlap(views, may_repeat)) {
+    value(false, item_name(name, pair->first), " must not overlap ", item_name(name, pair->second));
+  }
+}
+
+int Call::new_axis(std::int64_t axis, const Dims& shape) const {
+  const int rank = shape.rank() + 1;
+  value(rank <= kMaxRank, "out must have rank at most 8, got one axis more than ", shape);
+  index(axis >= -rank && axis < rank, "axis must be from ", -rank, " to ", rank - 1,
+        ", since the result has rank ", rank, ", got ", axis);
+  return static_cast<int>(axis < 0 ? axis + rank : axis);
+}
+
+MutableView Call::result(const Output& out, const Dims& shape, std::optional<DType> usual) const {
+  check_count(*this, "out", shape);
+  const auto made = [&](const NewArray& array) {
+    const std::optional<DType> dtype = array.dtype ? array.dtype : usual;
+    if (!dtype) {
+      fail(Error::Kind::kType, op_,
+           "arrays must have one type, unless dtype or out names the result's; got several");
+    }
+    return array.make(*dtype, shape);
+  };
+  const auto* given = std::get_if<MutableView>(&out);
+  const MutableView view = given != nullptr ? *given : made(std::get<NewArray>(out));
+  output("out", view, {view.dtype}, shape);
+  return view;
+}
+
+void Call::apart_or_over(const View& out, std::string_view name, const View& input) const {
+  View retyped = input;
+  if (size_of(input.dtype) == size_of(out.dtype)) retyped.dtype = out.dtype;
+  if (!is_same_array(out, retyped)) apart("out", out, name, input);
+}
+
+std::int64_t Call::indices(std::string_view name, const View& view) const {
+  small_array(name, view, kIndexTypes);
+  return check_count(*this, name, view.shape);
+}
+
+void Call::within(std::string_view name, const View& indices, IndexRange range) const {
+  if (indices.device.is_cuda() || is_empty(indices)) return;
+  Walk runs = over_stored(indices);
+  const Axis run = runs.take(0);
+  for (std::int64_t count = runs.count(), place = 0; place < count; ++place) {
+    const std::int64_t first = runs.at(place, runs.origin).to;
+    for (std::int64_t item = 0; item < run.size; ++item) {
+      const std::int64_t found = read_index(first + item * run.step.to, indices.dtype);
+      if (found >= range.least && found <= range.most) [[likely]] continue;
+      index(range.most >= 0, name, " must name no slice, since the axis is empty, got ", found);
+      index(found >= range.least, name, " must be at least ", range.least, ", got ", found);
+      index(false, name, " must be at most ", range.most, ", got ", found);
+    }
+  }
+}
+
+Placed Call::place(const View& indices) const {
+  if (indices.device == context.device()) return {.view = indices, .copy = {}};
+  std::vector<std::byte> bytes(check_count(*this, "indices", indices.shape) *
+                               size_of(indices.dtype));
+  copy_on_host(indices, {bytes.data(), indices.dtype, indices.shape});
+  const std::shared_ptr<const void> copy = cuda::upload(context, bytes);
+  return {.view = {copy.get(), indices.dtype, indices.shape, context.device()}, .copy = copy};
+}
+
+void Call::status_apart(const std::optional<MutableView>& status, std::string_view name,
+                        const View& other) const {
+  if (!status) return;
+  output("status", *status, kIndexTypes, status->rank() == 0 ? Dims{} : Dims{1});
+  apart("status", *status, name, other);
+}
+
+void Call::report(const std::optional<MutableView>& status, const View& indices,
+                  IndexRange range) const {
+  if (!status) return;
+  fill(*status, static_cast<std::uint64_t>(Status::kOk));
+  if (!indices.device.is_cuda() || is_empty(indices)) return;
+  engine.check_indices(context, over_stored(indices), range.least, range.most, Column::of(*status));
+}
+
+void Call::fill(const MutableView& view, std::uint64_t bits) const {
+  if (!is_empty(view)) engine.fill(context, {.walk = walk_of(view, view), .bits = bits});
+}
+
+}  // namespace logitkit::arrays

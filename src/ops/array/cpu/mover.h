@@ -1,0 +1,90 @@
+#pragma once
+
+// One thread's way from a panel's source to its target, through buffers where that pays.
+
+#include <cstddef>
+
+#include "ops/array/cpu/kernels.h"
+#include "ops/array/engine.h"
+
+namespace logitkit::arrays::host {
+
+/// Whether a result is too large to be of use in the cache, so that fetching its lines is a waste.
+inline bool should_stream(std::int64_t bytes) { return bytes >= 8 << 20; }
+
+/// The most elements that a panel of a walk may have.
+inline std::int64_t panel_elements(const Walk& walk) {
+  return kPanelBytes / greater(size_of(walk.from_type), size_of(walk.to_type));
+}
+
+class Mover {
+ public:
+  // NOLINTNEXTLINE(*-member-init): the buffers are written before they are read.
+  explicit Mover(bool streams) : kernel(kernels()), streams(streams) {}
+  Mover(const Mover&) = delete;
+  Mover& operator=(const Mover&) = delete;
+  ~Mover() {
+    if (streams) kernel.fence();
+  }
+
+  /// The source's elements, end to end. They last until the next call.
+  const void* read(const Panel& panel, DType dtype) {
+    const int size = size_of(dtype);
+    if (panel.is_dense(&Steps::from, size)) return pointer_to(panel.at.from);
+    kernel.copy(panel.with(&Steps::to, read_, size), size, false);
+    return read_;
+  }
+
+  /// Writes elements that lie end to end.
+  void write(const void* from, DType from_type, const Panel& panel, DType to_type) {
+    const int size = size_of(to_type);
+    if (from_type != to_type) {
+      const bool is_direct = !streams && panel.is_dense(&Steps::to, size);
+      kernel.convert(from, from_type, is_direct ? pointer_to(panel.at.to) : converted_, to_type,
+                     panel.count());
+      if (is_direct) return;
+      from = converted_;
+    }
+    kernel.copy(panel.with(&Steps::from, from, size), size, streams);
+  }
+
+  void move(const Panel& panel, const Walk& walk) {
+    const int size = size_of(walk.to_type);
+    const bool converts = walk.converts();
+    const bool has_wide_rows =
+        panel.run.step.to == size && panel.run.size * size >= kStreamedRowBytes;
+    const bool copies_rows = has_wide_rows && panel.run.step.from == size && !panel.shifts_run;
+    const bool gathers =
+        streams && !copies_rows && (has_wide_rows || panel.is_dense(&Steps::to, size));
+    if (converts || gathers) {
+      write(read(panel, walk.from_type), converts ? walk.from_type : walk.to_type, panel, walk.to_type);
+    } else if (panel.at.from != panel.at.to || panel.shifts != nullptr) {
+      kernel.copy(panel, size, streams);
+    }
+  }
+
+  const Kernels kernel;
+  const bool streams;
+
+ private:
+  alignas(64) std::byte read_[kPanelBytes];
+  alignas(64) std::byte converted_[kPanelBytes];
+};
+
+/// Calls `visit(mover, panel)` for each panel of at most `most` elements.
+template <class Visit>
+void for_each_panel(const Context& context, const Walk& walk, std::int64_t most, bool may_stream,
+                    Visit visit) {
+  const Panels panels(walk, most);
+  const std::int64_t bytes = walk.count() * size_of(walk.to_type);
+  share_ranges(context, panels.count(), bytes, [&](std::int64_t first, std::int64_t end) {
+    Mover mover(may_stream && should_stream(bytes));
+    for (; first < end; ++first) visit(mover, panels.at(walk, first));
+  });
+}
+
+void move(const Context& context, std::span<const Walk> walks);
+void pick(const Context& context, const Walk& walk, const Lookup& lookup);
+void repeat(const Context& context, const Repetition& job);
+
+}  // namespace logitkit::arrays::host

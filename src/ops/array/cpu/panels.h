@@ -1,0 +1,108 @@
+#pragma once
+
+// A walk, cut into two-dimensional pieces that stay in the first cache.
+
+#include <cstdint>
+#include <utility>
+
+#include "core/threads.h"
+#include "ops/array/walk.h"
+
+namespace logitkit::arrays::host {
+
+inline constexpr std::int64_t kPanelBytes = 16 << 10;
+
+struct Panel {
+  Steps at;
+  Axis run;
+  Axis lines;
+  /// What indices add to the source: for each line, or if `shifts_run`, for each place in a run.
+  const std::int64_t* shifts = nullptr;
+  bool shifts_run = false;
+
+  [[nodiscard]] std::int64_t count() const { return run.size * lines.size; }
+
+  /// Whether one side's elements lie end to end.
+  [[nodiscard]] bool is_dense(std::int64_t Steps::* side, int size) const {
+    return (run.size == 1 || run.step.*side == size) &&
+           (lines.size == 1 || lines.step.*side == run.size * size) &&
+           (side == &Steps::to || shifts == nullptr);
+  }
+
+  /// The same with one side in a buffer, end to end.
+  [[nodiscard]] Panel with(std::int64_t Steps::* side, const void* buffer, int size) const {
+    Panel panel = *this;
+    panel.at.*side = address_of(buffer);
+    panel.run.step.*side = size;
+    panel.lines.step.*side = run.size * size;
+    if (side == &Steps::from) panel.shifts = nullptr;
+    return panel;
+  }
+
+  /// Makes the run the longer axis if it is short: a stride costs less than beginning afresh.
+  void lengthen() {
+    constexpr std::int64_t kShort = 8;
+    if (run.size > kShort || lines.size <= run.size) return;
+    std::swap(run, lines);
+    shifts_run = !shifts_run;
+  }
+};
+
+class Panels {
+ public:
+  /// Each has at most so many elements.
+  Panels(const Walk& walk, std::int64_t most) : lines_(greater(walk.crossing(), 1)) {
+    constexpr std::int64_t kFewElements = 64;
+    constexpr std::int64_t kCrossedBytes = 256;  // Of each row of a transposition's source.
+    const std::int64_t run = walk.axes[0].size;
+    if (run * walk.axes[lines_].size < kFewElements) lines_ = greater(walk.longest(), 1);
+    const std::int64_t lines = walk.axes[lines_].size;
+    const std::int64_t least_height =
+        walk.crossing() == lines_ ? lesser(lines, kCrossedBytes / size_of(walk.from_type)) : 1;
+    width_ = lesser(run, greater<std::int64_t>(most / least_height, 1));
+    height_ = lesser(lines, most / width_);
+    count_ = walk.count() / (run * lines) * divide_up(run, width_) * divide_up(lines, height_);
+  }
+
+  [[nodiscard]] std::int64_t count() const { return count_; }
+
+  /// For that walk, or another of its shape.
+  [[nodiscard]] Panel at(const Walk& walk, std::int64_t index) const {
+    Panel panel{.at = walk.origin, .run = walk.axes[0], .lines = walk.axes[lines_]};
+    for (int place = 0; place < walk.rank && count_ > 1; ++place) {
+      Axis axis = walk.axes[place];
+      std::int64_t size = place == 0 ? width_ : 1;
+      if (place == lines_) size = height_;
+      const std::int64_t pieces = divide_up(axis.size, size);
+      const std::int64_t first = std::exchange(index, index / pieces) % pieces * size;
+      panel.at = panel.at.plus(first, axis.step);
+      axis.size = lesser(size, axis.size - first);
+      if (place == 0) panel.run = axis;
+      if (place == lines_) panel.lines = axis;
+    }
+    return panel;
+  }
+
+ private:
+  int lines_;  ///< The place of that axis.
+  std::int64_t width_ = 1;
+  std::int64_t height_ = 1;
+  std::int64_t count_ = 1;
+};
+
+/// Calls `visit(first, end)` for ranges of `count` items, on as many threads as the bytes repay.
+template <class Visit>
+void share_ranges(const Context& context, std::int64_t count, std::int64_t bytes, Visit visit) {
+  constexpr std::int64_t kTaskBytes = 256 << 10;
+  constexpr std::int64_t kBytesAnElement = 8;  // Of the arithmetic that `threads_for` has in mind.
+  const int threads = bytes > kTaskBytes ? threads_for(context, bytes / kBytesAnElement) : 1;
+  if (threads == 1) {
+    visit(0, count);
+    return;
+  }
+  const std::int64_t each = divide_up(count, bytes / kTaskBytes);
+  share_tasks(context, threads, divide_up(count, each), [] { return 0; },
+              [&](int /*space*/, std::int64_t task) { visit(task * each, lesser(count, (task + 1) * each)); });
+}
+
+}  // namespace logitkit::arrays::host

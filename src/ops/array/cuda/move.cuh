@@ -1,0 +1,100 @@
+#pragma once
+
+// The copy of one walk, plain or by indices.
+
+#include "ops/array/cuda/values.cuh"
+#include "ops/array/engine.h"
+
+namespace logitkit::arrays::gpu {
+
+/// The group in which a walk is moved.
+inline int move_group(const Walk& walk, std::int64_t also = 0) {
+  if (walk.converts()) return value_group(walk, Source::kRead, also);
+  return group_of(walk, kWidestWord / size_of(walk.to_type), Source::kRead, also);
+}
+
+inline int move_turns(const Walk& walk, int group) {
+  return walk.converts() ? kValues / group : turns_for(group * size_of(walk.to_type));
+}
+
+template <int kMostTurns = turns_for(1), class From>
+__device__ __forceinline__ void carry(const Spread& spread, const From& from, const Track& to) {
+  if (spread.from_type != spread.to_type) {
+    Values values;
+    values.load(from, spread.from_type, spread.group);
+    values.convert(spread.from_type, spread.to_type);
+    values.store(to, spread.to_type, spread.group);
+    return;
+  }
+  dispatch_word(spread.group * bytes_of(spread.to_type), [&]<class Word>(std::type_identity<Word>) {
+    Word words[lesser(turns_for(sizeof(Word)), kMostTurns)];
+    from.load(words);
+    to.store(words);
+  });
+}
+
+static __global__ void __launch_bounds__(kThreads, 6)
+    move_kernel(const __grid_constant__ Spread spread) {
+  const Seat seat(spread, blockIdx.x);
+  follow_prior_kernel();
+  if (seat.turns > 0) carry(spread, seat.from(), seat.to());
+}
+
+inline constexpr int kMostPicks = 8;  // Each takes two registers for its address.
+
+/// A source that indices move. A bad one gives zeros.
+class Picks {
+ public:
+  __device__ __forceinline__ Picks(const Seat& seat, const Lookup& lookup) {
+    seat.index().load_indices(lookup.dtype, addresses_);
+#pragma unroll
+    for (int turn = 0; turn < kMostPicks; ++turn) {
+      std::int64_t& index = addresses_[turn];
+      if (index < 0) index += lookup.size;
+      if (turn < seat.turns && index >= 0 && index < lookup.size) valid_ |= 1U << turn;
+    }
+    const auto locate = [&](auto offset_of) {
+#pragma unroll
+      for (int turn = 0; turn < kMostPicks; ++turn) {
+        addresses_[turn] = seat.at.from + turn * seat.step.from + offset_of(addresses_[turn]);
+      }
+    };
+    if (lookup.source.rank <= 1) {
+      locate([&](std::int64_t index) { return index * lookup.source.axes[0].step.from; });
+    } else {
+      locate([&](std::int64_t index) { return lookup.source.at(index, {}).from; });
+    }
+  }
+
+  template <class Word, int kTurns>
+  __device__ __forceinline__ void load(Word (&words)[kTurns]) const {
+#pragma unroll
+    for (int turn = 0; turn < kTurns; ++turn) {
+      words[turn] = Word{};
+      if ((valid_ >> turn & 1) != 0) words[turn] = element_at<Word>(addresses_[turn]);
+    }
+  }
+
+ private:
+  std::int64_t addresses_[kMostPicks];
+  unsigned valid_ = 0;
+};
+
+static __global__ void __launch_bounds__(kThreads, 5)
+    pick_kernel(const __grid_constant__ Spread spread, const __grid_constant__ Lookup lookup) {
+  const Seat seat(spread, blockIdx.x);
+  follow_prior_kernel();
+  if (seat.turns > 0) carry<kMostPicks>(spread, Picks(seat, lookup), seat.to());
+}
+
+inline void pick(const Context& context, const Walk& walk, const Lookup& lookup) {
+  const cuda::DeviceGuard guard(context.device());
+  std::int64_t steps = 0;
+  for (const Axis& axis : lookup.source.all()) steps |= axis.step.from;
+  // Only an axis of the source steps there, so a group has one index.
+  const int group = move_group(walk, steps);
+  const Spreader spreader(walk, group, lesser(move_turns(walk, group), kMostPicks));
+  launch_spread<pick_kernel>(context, spreader, walk, lookup);
+}
+
+}  // namespace logitkit::arrays::gpu

@@ -1,0 +1,177 @@
+#pragma once
+
+// Transposing copies, through square tiles in shared memory. A tile's *rows* are contiguous in the
+// source, and its columns in the target.
+
+#include "ops/array/cuda/values.cuh"
+
+namespace logitkit::arrays::gpu {
+
+struct Transposition {
+  Axis down;    ///< From row to row.
+  Axis across;  ///< Along a row.
+  Walk outer;
+};
+
+LOGITKIT_RULE constexpr int tile_side(int element_bytes) {
+  if (element_bytes == 1) return 128;
+  return element_bytes == 8 ? 32 : 64;
+}
+
+template <class Bits, int kGroup>
+class Tile {
+ public:
+  static constexpr int kSide = tile_side(sizeof(Bits));
+  static constexpr int kLanes = kSide / kGroup;   // Threads along a line.
+  static constexpr int kLines = kThreads / kLanes;  // That a block takes at once.
+  static constexpr int kTurns = kSide / kLines;
+  using Word = Group<Bits, kGroup>;
+
+  __device__ __forceinline__ explicit Tile(const Transposition& job) : job_(job) {
+    unsigned block = blockIdx.x;
+    const auto place = [&](const Axis& axis, int& size) {
+      const auto tiles = static_cast<unsigned>(divide_up<std::uint64_t>(axis.size, kSide));
+      const std::int64_t first = std::int64_t{block % tiles} * kSide;
+      block /= tiles;
+      size = static_cast<int>(lesser<std::int64_t>(axis.size - first, kSide));
+      corner_ = corner_.plus(first, axis.step);
+    };
+    place(job.down, rows_);
+    place(job.across, columns_);
+    corner_ = job.outer.at(block, corner_.plus(1, job.outer.origin));
+  }
+
+  __device__ __forceinline__ void fill(void* shared) const {
+    constexpr int kAtOnce = lesser(kTurns, 16);
+    const Track track = track_of(corner_.from, job_.across.step.from, job_.down.step.from, columns_, rows_);
+    follow_prior_kernel();
+#pragma unroll 1
+    for (int first = 0; first < kTurns; first += kAtOnce) {
+      Word words[kAtOnce];
+      track.after(first).load(words);
+#pragma unroll
+      for (int turn = 0; turn < kAtOnce; ++turn) {
+        reinterpret_cast<Word&>(at(shared, line(first + turn), lane())) = words[turn];
+      }
+    }
+    __syncthreads();
+  }
+
+  /// Where the thread's words go.
+  [[nodiscard]] __device__ __forceinline__ Track target() const {
+    return track_of(corner_.to, job_.down.step.to, job_.across.step.to, rows_, columns_);
+  }
+
+  static __device__ __forceinline__ Word word(void* shared, int turn) {
+    Word word;
+#pragma unroll
+    for (int item = 0; item < kGroup; ++item) word.items[item] = at(shared, lane() + item, line(turn));
+    return word;
+  }
+
+ private:
+  static __device__ __forceinline__ int lane() { return threadIdx.x % kLanes * kGroup; }
+  static __device__ __forceinline__ int line(int turn) {
+    return threadIdx.x / kLanes + turn * kLines;
+  }
+
+  static __device__ __forceinline__ Track track_of(std::int64_t corner, std::int64_t along,
+                                                   std::int64_t between, int length, int lines) {
+    return {corner + lane() * along + line(0) * between, kLines * between,
+            lane() < length ? (lines - line(0) + kLines - 1) / kLines : 0};
+  }
+
+  /// Rows are swizzled by whole words, which puts a column's readers in different banks.
+  static __device__ __forceinline__ Bits& at(void* shared, unsigned row, unsigned column) {
+    constexpr unsigned kUnit = greater<int>(kGroup, 4 / sizeof(Bits));
+    return static_cast<Bits*>(shared)[row * kSide + (column ^ row / kGroup * kUnit % kSide)];
+  }
+
+  const Transposition& job_;
+  Steps corner_;
+  int rows_ = 0;
+  int columns_ = 0;
+};
+
+inline constexpr int kTileBytes = 16 << 10;
+
+template <class Bits, int kGroup>
+__global__ void __launch_bounds__(kThreads, 6)
+    transpose_kernel(const __grid_constant__ Transposition job) {
+  using OwnTile = Tile<Bits, kGroup>;
+  __shared__ uint4 shared[kTileBytes / sizeof(uint4)];
+  const OwnTile tile(job);
+  tile.fill(shared);
+  const Track target = tile.target();
+#pragma unroll 4
+  for (int turn = 0; turn < target.turns; ++turn) {
+    element_at<typename OwnTile::Word>(target.after(turn).first) = OwnTile::word(shared, turn);
+  }
+}
+
+static __global__ void __launch_bounds__(kThreads, 5)
+    transpose_converting_kernel(const __grid_constant__ Transposition job) {
+  __shared__ uint4 shared[kTileBytes / sizeof(uint4)];
+  const int size = bytes_of(job.outer.from_type);
+  Track target{};
+  dispatch_size(size, [&]<class Bits>(std::type_identity<Bits>) {
+    const Tile<Bits, 1> tile(job);
+    tile.fill(shared);
+    target = tile.target();
+  });
+#pragma unroll 1
+  for (int first = 0; first < target.turns; first += kValues) {
+    Values values;
+    dispatch_size(size, [&]<class Bits>(std::type_identity<Bits>) {
+#pragma unroll
+      for (int place = 0; place < kValues; ++place) {
+        using OwnTile = Tile<Bits, 1>;
+        values.set(place, OwnTile::word(shared, (first + place) % OwnTile::kTurns).items[0]);
+      }
+    });
+    values.convert(job.outer.from_type, job.outer.to_type);
+    values.store(target.after(first), job.outer.to_type, 1);
+  }
+}
+
+/// Does nothing, and returns false, unless the walk is a transposition that fills such tiles.
+inline bool transpose(const Context& context, const Walk& elements) {
+  constexpr std::int64_t kLeastSide = 24;
+  Walk walk = elements;
+  if (!walk.converts()) {  // Rows of up to 8 bytes move as elements.
+    const int size = size_of(walk.to_type);
+    const int group = group_of(walk, 8 / size);
+    if (group > 1 && group == walk.axes[0].size) {
+      walk = grouped(walk, group);
+      walk.from_type = walk.to_type = dispatch_size(group * size, []<class Bits>(std::type_identity<Bits>) { return dtype_of<Bits>(); });
+    }
+  }
+  const int crossing = walk.crossing();
+  if (crossing == 0 || lesser(walk.axes[0].size, walk.axes[crossing].size) < kLeastSide) return false;
+  Transposition job{.down = {}, .across = {}, .outer = walk};
+  job.across = job.outer.take(crossing);
+  job.down = job.outer.take(0);
+
+  const int size = size_of(walk.from_type);
+  const std::int64_t side = tile_side(size);
+  const std::int64_t blocks =
+      divide_up(job.down.size, side) * divide_up(job.across.size, side) * job.outer.count();
+  if (walk.converts()) {
+    launch<transpose_converting_kernel>(context, blocks, kThreads, job);
+    return true;
+  }
+  Walk mirror = walk;  // Its first axis has the source's row and the target's column.
+  std::swap(mirror.axes[0].step.from, mirror.axes[crossing].step.from);
+  const int widest = kWidestWord / size;
+  const bool is_aligned = group_of(mirror, widest) == widest && job.across.size % widest == 0;
+  dispatch_size(size, [&]<class Bits>(std::type_identity<Bits>) {
+    if (is_aligned) {
+      launch<transpose_kernel<Bits, kWidestWord / sizeof(Bits)>>(context, blocks, kThreads, job);
+    } else {
+      launch<transpose_kernel<Bits, 1>>(context, blocks, kThreads, job);
+    }
+  });
+  return true;
+}
+
+}  // namespace logitkit::arrays::gpu
