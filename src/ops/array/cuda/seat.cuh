@@ -47,7 +47,7 @@ __device__ __forceinline__ int bytes_of(DType dtype) {
 
 template <class T>
 __device__ __forceinline__ T& element_at(std::int64_t address) {
-  return *cuda::global(pointer_to<T>(address));
+  return *static_cast<T*>(__cvta_global_to_generic(address));
 }
 
 /// Where a thread's turns lie in one array.

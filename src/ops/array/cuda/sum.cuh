@@ -52,7 +52,7 @@ class TermTracker {
 };
 
 template <class Total>
-__global__ void __launch_bounds__(kThreads, sizeof(Total) == 4 ? 5 : 4)
+__global__ void __launch_bounds__(kThreads, sizeof(Total) == 4 ? 5 : 3)
     sum_kernel(const __grid_constant__ Spread spread,
                const __grid_constant__ cuda::PackedArguments table, SumShape shape) {
   const Seat seat(spread, blockIdx.x);

@@ -25,7 +25,7 @@ class Tile {
   static constexpr int kLanes = kSide / kGroup;   // Threads along a line.
   static constexpr int kLines = kThreads / kLanes;  // That a block takes at once.
   static constexpr int kTurns = kSide / kLines;
-  using Word = Group<Bits, kGroup>;
+  using Word = std::conditional_t<kGroup == 1, Bits, uint4>;
 
   __device__ __forceinline__ explicit Tile(const Transposition& job) : job_(job) {
     unsigned block = blockIdx.x;
@@ -63,10 +63,15 @@ class Tile {
   }
 
   static __device__ __forceinline__ Word word(void* shared, int turn) {
-    Word word;
+    // Items are packed by shifts: an array of bytes would go to local memory.
+    using Part = std::conditional_t<kGroup == 1, Bits, decltype(Bits{} + 0U)>;
+    constexpr int kEach = sizeof(Part) / sizeof(Bits);
+    Group<Part, kGroup / kEach> parts{};
 #pragma unroll
-    for (int item = 0; item < kGroup; ++item) word.items[item] = at(shared, lane() + item, line(turn));
-    return word;
+    for (int item = 0; item < kGroup; ++item) {
+      parts.items[item / kEach] |= Part{at(shared, lane() + item, line(turn))} << item % kEach * 8 * sizeof(Bits);
+    }
+    return reinterpret<Word>(parts);
   }
 
  private:
@@ -126,7 +131,7 @@ static __global__ void __launch_bounds__(kThreads, 5)
 #pragma unroll
       for (int place = 0; place < kValues; ++place) {
         using OwnTile = Tile<Bits, 1>;
-        values.set(place, OwnTile::word(shared, (first + place) % OwnTile::kTurns).items[0]);
+        values.set(place, OwnTile::word(shared, (first + place) % OwnTile::kTurns));
       }
     });
     values.convert(job.outer.from_type, job.outer.to_type);
