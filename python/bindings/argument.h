@@ -64,7 +64,8 @@ struct Argument {
   }
 
   /// The place among `names` of a string.
-  [[nodiscard]] int choice(std::initializer_list<const char*> names, Error::Kind otherwise = Error::Kind::kValue) const {
+  [[nodiscard]] int choice(std::initializer_list<const char*> names,
+                           Error::Kind otherwise = Error::Kind::kValue) const {
     int place = 0;
     for (const char* option : names) {
       if (PyUnicode_Check(value.ptr()) &&
@@ -87,9 +88,10 @@ struct Argument {
   }
 
   [[nodiscard]] DType any_type() const {
-    return static_cast<DType>(choice({"bool", "int8", "int16", "int32", "int64", "uint8", "uint16",
-                                      "uint32", "uint64", "float16", "bfloat16", "float32",
-                                      "float64"}, Error::Kind::kType));
+    return static_cast<DType>(
+        choice({"bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64",
+                "float16", "bfloat16", "float32", "float64"},
+               Error::Kind::kType));
   }
 
   /// An integer, or a tuple or a list of them.

@@ -59,9 +59,9 @@ LOGITKIT_RULE decltype(auto) dispatch_size(int size, Body&& body) {
 }
 
 template <class T>
-using BitsOf = std::conditional_t<
-    sizeof(T) <= 2, std::conditional_t<sizeof(T) == 1, std::uint8_t, std::uint16_t>,
-    std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>>;
+using BitsOf = std::conditional_t<sizeof(T) <= 2,
+                                  std::conditional_t<sizeof(T) == 1, std::uint8_t, std::uint16_t>,
+                                  std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>>;
 
 /// The same number as int32, int64, uint64, f32 or f64.
 template <class T>
@@ -116,8 +116,10 @@ LOGITKIT_RULE To narrowed(From x) {
     constexpr auto kTop = static_cast<From>(kGreatest<To>);
     // NOLINTNEXTLINE(misc-redundant-expression)
     const From floored = x == x ? greater(x, static_cast<From>(kLeast<To>)) : 0;
-    if constexpr (sizeof(To) < sizeof(From)) return static_cast<To>(lesser(floored, kTop));
-    else return x >= kTop ? kGreatest<To> : static_cast<To>(floored);
+    if constexpr (sizeof(To) < sizeof(From))
+      return static_cast<To>(lesser(floored, kTop));
+    else
+      return x >= kTop ? kGreatest<To> : static_cast<To>(floored);
   } else {
     return static_cast<To>(x);  // NOLINT(bugprone-signed-char-misuse)
   }

@@ -122,7 +122,8 @@ void Call::within(std::string_view name, const View& indices, IndexRange range) 
     const std::int64_t first = runs.at(place, runs.origin).to;
     for (std::int64_t item = 0; item < run.size; ++item) {
       const std::int64_t found = read_index(first + item * run.step.to, indices.dtype);
-      if (found >= range.least && found <= range.most) [[likely]] continue;
+      if (found >= range.least && found <= range.most) [[likely]]
+        continue;
       index(range.most >= 0, name, " must name no slice, since the axis is empty, got ", found);
       index(found >= range.least, name, " must be at least ", range.least, ", got ", found);
       index(false, name, " must be at most ", range.most, ", got ", found);

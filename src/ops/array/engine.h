@@ -33,6 +33,22 @@ struct Marks {
   Walk lines;
   Axes line;  ///< What an index counts through, by `to`.
   std::uint64_t one = 0;
+
+  /// Whether the ones are too many to be written after the zeros, in a pass of their own.
+  [[nodiscard]] bool has_short_lines() const {
+    return line.count() * size_of(lines.to_type) <= 1024;
+  }
+
+  [[nodiscard]] Fill zeros() const {
+    Fill all;
+    all.walk.origin.to = lines.origin.to;
+    all.walk.to_type = lines.to_type;
+    for (const auto axes : {line.all(), lines.all()}) {
+      for (const Axis& axis : axes) all.walk.add({axis.size, {.to = axis.step.to}});
+    }
+    all.walk.fold();
+    return all;
+  }
 };
 
 /// What `find_max` keeps for a line.

@@ -145,8 +145,9 @@ void flatten(const Context& context, std::span<const View> arrays, const Output&
     call.value(given != nullptr, "offset must come with out, got none");
     call.value(given->rank() == 1, "out must be a vector, got shape ", given->shape);
     size = given->shape[0];
-    call.value(*options.offset >= 0 && *options.offset <= size - total, "offset must leave room for ",
-               total, " elements in out, which has ", size, ", got ", *options.offset);
+    call.value(*options.offset >= 0 && *options.offset <= size - total,
+               "offset must leave room for ", total, " elements in out, which has ", size, ", got ",
+               *options.offset);
   }
   const MutableView whole = call.result(out, {size}, dtype);
   const MutableView vector = sliced(whole, 0, options.offset.value_or(0), total);

@@ -122,7 +122,8 @@ HWY_INLINE void fill_run(std::int64_t to, std::int64_t step, std::int64_t count,
     return;
   }
   const auto all = hn::BitCast(kBytes, hn::Set(hn::ScalableTag<Bits>(), bits));
-  write_row(to, count * kSize, streams, [&](std::int64_t /*offset*/) LOGITKIT_INLINE_LAMBDA { return all; });
+  write_row(to, count * kSize, streams,
+            [&](std::int64_t /*offset*/) LOGITKIT_INLINE_LAMBDA { return all; });
 }
 
 template <class Bits>
@@ -158,7 +159,8 @@ HWY_INLINE void transpose_square(std::int64_t from, std::int64_t from_step, std:
   const hn::Full128<Bits> tag;
   hn::Vec<decltype(tag)> rows[kSide];
 #pragma GCC unroll 16
-  for (int row = 0; row < kSide; ++row) rows[row] = hn::LoadU(tag, pointer_to<Bits>(from + row * from_step));
+  for (int row = 0; row < kSide; ++row)
+    rows[row] = hn::LoadU(tag, pointer_to<Bits>(from + row * from_step));
 #pragma GCC unroll 4
   for (int width = kSide; width > 1; width /= 2) {
     hn::Vec<decltype(tag)> next[kSide];
@@ -171,7 +173,8 @@ HWY_INLINE void transpose_square(std::int64_t from, std::int64_t from_step, std:
     for (int row = 0; row < kSide; ++row) rows[row] = next[row];
   }
 #pragma GCC unroll 16
-  for (int row = 0; row < kSide; ++row) hn::StoreU(rows[row], tag, pointer_to<Bits>(to + row * to_step));
+  for (int row = 0; row < kSide; ++row)
+    hn::StoreU(rows[row], tag, pointer_to<Bits>(to + row * to_step));
 }
 
 /// The target is contiguous along the run, and the source across the lines. The squares at the
@@ -204,7 +207,8 @@ inline void copy(Panel panel, int size, bool streams) {
     panel.lines.size = 1;
   }
   const bool is_plain = panel.shifts == nullptr;
-  if (is_plain && panel.lines.size > 1 && panel.lines.step.to == size) std::swap(panel.run, panel.lines);
+  if (is_plain && panel.lines.size > 1 && panel.lines.step.to == size)
+    std::swap(panel.run, panel.lines);
   const bool writes_rows = panel.run.step.to == size;
   if (writes_rows && panel.run.step.from == size && (is_plain || !panel.shifts_run)) {
     copy_rows(panel, panel.run.size * size, streams);

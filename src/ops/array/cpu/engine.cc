@@ -12,9 +12,10 @@ namespace {
 
 void fill(const Context& context, const Fill& job) {
   const int size = size_of(job.walk.to_type);
-  for_each_panel(context, job.walk, kPanelBytes / size, true, [&](Mover& mover, const Panel& panel) {
-    mover.kernel.fill(panel, size, job.bits, mover.streams);
-  });
+  for_each_panel(context, job.walk, kPanelBytes / size, true,
+                 [&](Mover& mover, const Panel& panel) {
+                   mover.kernel.fill(panel, size, job.bits, mover.streams);
+                 });
 }
 
 /// Writes the `one` of each line along an axis. `offset_of(index)` is its place in the line.
@@ -33,11 +34,10 @@ void mark_ones(const Marks& job, Steps at, Axis lines, OffsetOf offset_of) {
 }
 
 void mark(const Context& context, const Marks& job) {
-  constexpr std::int64_t kShortLineBytes = 1024;
   const DType dtype = job.lines.to_type;
   const int size = size_of(dtype);
   const Axis& along = job.line.axes[0];
-  if (job.line.rank == 1 && along.size * size <= kShortLineBytes && along.step.to == size) {
+  if (job.line.rank == 1 && job.has_short_lines() && along.step.to == size) {
     // The ones are many, so they join the zeros in the cache.
     Walk whole = job.lines;
     whole.add(along);
@@ -45,17 +45,13 @@ void mark(const Context& context, const Marks& job) {
       alignas(64) std::byte lines[kPanelBytes];
       std::memset(lines, 0, panel.count() * size);
       const Panel buffered = panel.with(&Steps::to, lines, size);
-      mark_ones(job, buffered.at, buffered.lines, [size](std::int64_t index) { return index * size; });
+      mark_ones(job, buffered.at, buffered.lines,
+                [size](std::int64_t index) { return index * size; });
       mover.write(lines, dtype, panel, dtype);
     });
     return;
   }
-  Walk zeros = Walk::between({nullptr, dtype, {}}, {pointer_to(job.lines.origin.to), dtype, {}});
-  for (const Axes* axes : {&job.line, static_cast<const Axes*>(&job.lines)}) {
-    for (const Axis& axis : axes->all()) zeros.add({axis.size, {.to = axis.step.to}});
-  }
-  zeros.fold();
-  fill(context, {.walk = zeros});
+  fill(context, job.zeros());
   Walk outer = job.lines;
   const Axis lines = outer.take(0);
   for (std::int64_t count = outer.count(), place = 0; place < count; ++place) {
@@ -75,7 +71,8 @@ DType find_max(const Context& /*context*/, const Walk& walk, std::int64_t /*line
 
 /// The same panel, written where it was read.
 Panel backward(Panel panel) {
-  for (Steps* steps : {&panel.at, &panel.run.step, &panel.lines.step}) std::swap(steps->from, steps->to);
+  for (Steps* steps : {&panel.at, &panel.run.step, &panel.lines.step})
+    std::swap(steps->from, steps->to);
   return panel;
 }
 
@@ -84,23 +81,28 @@ void add(const Context& context, const Sum& sum) {
   const Panels panels(model, kPanelBytes / sizeof(double));
   const std::int64_t bytes = model.count() * size_of(model.to_type);
   // A result that lies over a term is in the cache by the time it is written.
-  const bool is_in_place = sum.propagates || std::ranges::any_of(sum.terms, [](const Walk& walk) { return walk.origin.from == walk.origin.to; });
-  share_ranges(context, panels.count(), bytes * std::ssize(sum.terms), [&](std::int64_t index, std::int64_t end) {
-    Mover mover(!is_in_place && should_stream(bytes));
-    alignas(64) std::byte totals[kPanelBytes];
-    for (; index < end; ++index) {
-      const Panel panel = panels.at(model, index);
-      for (const Walk& term : sum.terms) {
-        mover.kernel.add(mover.read(panels.at(term, index), term.from_type), term.from_type, totals,
-                         sum.accumulator, panel.count(), &term == &model);
-      }
-      if (sum.divides) mover.kernel.divide(totals, sum.accumulator, panel.count(), std::ssize(sum.terms));
-      mover.write(totals, sum.accumulator, panel, model.to_type);
-      for (const Walk& term : sum.terms.first(sum.propagates ? sum.terms.size() : 0)) {
-        mover.write(totals, sum.accumulator, backward(panels.at(term, index)), term.from_type);
-      }
-    }
-  });
+  const bool is_in_place = sum.propagates || std::ranges::any_of(sum.terms, [](const Walk& walk) {
+                             return walk.origin.from == walk.origin.to;
+                           });
+  share_ranges(
+      context, panels.count(), bytes * std::ssize(sum.terms),
+      [&](std::int64_t index, std::int64_t end) {
+        Mover mover(!is_in_place && should_stream(bytes));
+        alignas(64) std::byte totals[kPanelBytes];
+        for (; index < end; ++index) {
+          const Panel panel = panels.at(model, index);
+          for (const Walk& term : sum.terms) {
+            mover.kernel.add(mover.read(panels.at(term, index), term.from_type), term.from_type,
+                             totals, sum.accumulator, panel.count(), &term == &model);
+          }
+          if (sum.divides)
+            mover.kernel.divide(totals, sum.accumulator, panel.count(), std::ssize(sum.terms));
+          mover.write(totals, sum.accumulator, panel, model.to_type);
+          for (const Walk& term : sum.terms.first(sum.propagates ? sum.terms.size() : 0)) {
+            mover.write(totals, sum.accumulator, backward(panels.at(term, index)), term.from_type);
+          }
+        }
+      });
 }
 
 void swap(const Context& context, const Walk& walk) {
@@ -146,7 +148,8 @@ void swap_slices(const Context& context, const SliceSwaps& job) {
         __builtin_prefetch(pointer_to(at.plus(greater<std::int64_t>(later, 0), between).to));
         const std::int64_t partner = job.swaps.integer(own);
         if (partner < 0 || partner == own) continue;
-        kernel.swap({.from = at.plus(own, between).from, .to = at.plus(partner, between).to}, part, size);
+        kernel.swap({.from = at.plus(own, between).from, .to = at.plus(partner, between).to}, part,
+                    size);
       }
     }
   });

@@ -115,22 +115,27 @@ void move(const Context& context, std::span<const Walk> walks) {
 
 void pick(const Context& context, const Walk& walk, const Lookup& lookup) {
   constexpr std::int64_t kMostShifts = 4096;
-  const auto locate_all = lookup.dtype == DType::kInt32 ? locate<std::int32_t> : locate<std::int64_t>;
-  for_each_panel(context, walk, lesser(panel_elements(walk), kMostShifts), true, [&](Mover& mover, Panel panel) {
-    std::int64_t shifts[kMostShifts];
-    panel.shifts = shifts;
-    panel.shifts_run = panel.run.step.index != 0;
-    const bool varies_twice = panel.shifts_run && panel.lines.step.index != 0;
-    for (std::int64_t left = varies_twice ? std::exchange(panel.lines.size, 1) : 1; left > 0; --left) {
-      locate_all(panel.at.index, panel.shifts_run ? panel.run : panel.lines, lookup, shifts);
-      mover.move(panel, walk);
-      panel.at = panel.at.plus(1, panel.lines.step);
-    }
-  });
+  const auto locate_all =
+      lookup.dtype == DType::kInt32 ? locate<std::int32_t> : locate<std::int64_t>;
+  for_each_panel(context, walk, lesser(panel_elements(walk), kMostShifts), true,
+                 [&](Mover& mover, Panel panel) {
+                   std::int64_t shifts[kMostShifts];
+                   panel.shifts = shifts;
+                   panel.shifts_run = panel.run.step.index != 0;
+                   const bool varies_twice = panel.shifts_run && panel.lines.step.index != 0;
+                   for (std::int64_t left = varies_twice ? std::exchange(panel.lines.size, 1) : 1;
+                        left > 0; --left) {
+                     locate_all(panel.at.index, panel.shifts_run ? panel.run : panel.lines, lookup,
+                                shifts);
+                     mover.move(panel, walk);
+                     panel.at = panel.at.plus(1, panel.lines.step);
+                   }
+                 });
 }
 
 void repeat(const Context& context, const Repetition& job) {
-  (job.lookup.dtype == DType::kInt32 ? repeat_by<std::int32_t> : repeat_by<std::int64_t>)(context, job);
+  (job.lookup.dtype == DType::kInt32 ? repeat_by<std::int32_t> : repeat_by<std::int64_t>)(context,
+                                                                                          job);
 }
 
 }  // namespace logitkit::arrays::host

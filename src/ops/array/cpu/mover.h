@@ -57,7 +57,8 @@ class Mover {
     const bool gathers =
         streams && !copies_rows && (has_wide_rows || panel.is_dense(&Steps::to, size));
     if (converts || gathers) {
-      write(read(panel, walk.from_type), converts ? walk.from_type : walk.to_type, panel, walk.to_type);
+      write(read(panel, walk.from_type), converts ? walk.from_type : walk.to_type, panel,
+            walk.to_type);
     } else if (panel.at.from != panel.at.to || panel.shifts != nullptr) {
       kernel.copy(panel, size, streams);
     }

@@ -65,7 +65,8 @@ HWY_NOINLINE void narrow_to(const From* from, void* to, DType to_type, std::int6
   });
 }
 
-inline void convert(const void* from, DType from_type, void* to, DType to_type, std::int64_t count) {
+inline void convert(const void* from, DType from_type, void* to, DType to_type,
+                    std::int64_t count) {
   dispatch_type(from_type, [&]<class From>(std::type_identity<From>) {
     for (std::int64_t first = 0; first < count; first += kBatch) {
       const From* const source = static_cast<const From*>(from) + first;
@@ -89,7 +90,8 @@ HWY_NOINLINE void add_all(const T* __restrict terms, Total* __restrict totals, s
   std::int64_t at = 0;
   if constexpr (std::is_same_v<Total, float>) {
     for (; at + vectors::kLanes <= count; at += vectors::kLanes) {
-      vectors::store(hwy::HWY_NAMESPACE::Add(vectors::load(totals + at), vectors::load(terms + at)), totals + at);
+      vectors::store(hwy::HWY_NAMESPACE::Add(vectors::load(totals + at), vectors::load(terms + at)),
+                     totals + at);
     }
 #pragma GCC novector
     for (; at < count; ++at) totals[at] = plus(totals[at], terms[at]);
@@ -105,7 +107,8 @@ inline void add(const void* terms, DType term_type, void* totals, DType total_ty
   }
   dispatch_total(total_type, [&]<class Total>(std::type_identity<Total>) {
     dispatch_type(term_type, [&]<class T>(std::type_identity<T>) {
-      if constexpr (kCanAdd<Total, T>) add_all(static_cast<const T*>(terms), static_cast<Total*>(totals), count);
+      if constexpr (kCanAdd<Total, T>)
+        add_all(static_cast<const T*>(terms), static_cast<Total*>(totals), count);
     });
   });
 }
@@ -141,7 +144,8 @@ void find_max_in(const Panel& panel) {
     }
     const T* const row = pointer_to<const T>(at.to);
     BitsOf<T> least = kGreatest<BitsOf<T>>;
-    for (std::int64_t item = 0; item < run.size; ++item) least = lesser(least, descending_key(row[item]));
+    for (std::int64_t item = 0; item < run.size; ++item)
+      least = lesser(least, descending_key(row[item]));
     if (least > pointer_to<Best>(at.from)->key) continue;
     std::int64_t item = 0;
     while (item + 1 < run.size && descending_key(row[item]) != least) ++item;

@@ -101,8 +101,11 @@ void share_ranges(const Context& context, std::int64_t count, std::int64_t bytes
     return;
   }
   const std::int64_t each = divide_up(count, bytes / kTaskBytes);
-  share_tasks(context, threads, divide_up(count, each), [] { return 0; },
-              [&](int /*space*/, std::int64_t task) { visit(task * each, lesser(count, (task + 1) * each)); });
+  share_tasks(
+      context, threads, divide_up(count, each), [] { return 0; },
+      [&](int /*space*/, std::int64_t task) {
+        visit(task * each, lesser(count, (task + 1) * each));
+      });
 }
 
 }  // namespace logitkit::arrays::host

@@ -17,53 +17,67 @@ std::size_t pack(cuda::HostArguments& table, const std::vector<T>& items) {
   return table.pack(std::as_bytes(std::span(items)));
 }
 
-/// Where a walk's blocks begin, and where its `Spread` lies in the table.
+/// Where a walk's blocks begin, and where its `Spread` lies in the batch.
 struct Piece {
   unsigned first_block;
   unsigned offset;
 };
 
-static __global__ void __launch_bounds__(kThreads, 6)
-    batch_kernel(const __grid_constant__ cuda::PackedArguments table, std::size_t pieces_offset,
-                 unsigned count) {
-  follow_prior_kernel();
-  const auto* piece = reinterpret_cast<const Piece*>(table.data() + pieces_offset);
-  while (count > 1) {
-    const unsigned half = count / 2;
-    if (piece[half].first_block <= blockIdx.x) piece += half;
-    count -= half;
+/// Pieces from the front, and their spreads from the back. As a kernel's parameter it needs no
+/// temporary, and is read through the constant cache.
+template <unsigned kBytes>
+struct Batch {
+  unsigned count = 0;
+  unsigned blocks = 0;
+  unsigned first_spread = kBytes;
+  alignas(Spread) Piece pieces[kBytes / sizeof(Piece)];
+
+  /// Returns false if there is no room.
+  bool add(const Walk& walk) {
+    const Spreader spreader = move_spreader(walk);
+    const Spread spread = spreader.spread(walk);
+    if ((count + 1) * sizeof(Piece) + spread.bytes().size() > first_spread) return false;
+    first_spread -= spread.bytes().size();
+    std::ranges::copy(spread.bytes(), reinterpret_cast<std::byte*>(pieces) + first_spread);
+    pieces[count++] = {std::exchange(blocks, blocks + spreader.blocks()), first_spread};
+    return true;
   }
-  const auto& spread = *reinterpret_cast<const Spread*>(table.data() + piece->offset);
-  const Seat seat(spread, blockIdx.x - piece->first_block);
+};
+
+template <unsigned kBytes>
+__global__ void __launch_bounds__(kThreads, 6)
+    batch_kernel(const __grid_constant__ Batch<kBytes> batch) {
+  unsigned place = 0;
+  for (unsigned count = batch.count; count > 1; count -= count / 2) {
+    if (batch.pieces[place + count / 2].first_block <= blockIdx.x) place += count / 2;
+  }
+  const Piece piece = batch.pieces[place];
+  const auto& spread = reinterpret_cast<const Spread&>(batch.pieces[piece.offset / sizeof(Piece)]);
+  const Seat seat(spread, blockIdx.x - piece.first_block);
+  follow_prior_kernel();
   if (seat.turns > 0) carry(spread, seat.from(), seat.to());
 }
 
-inline Spreader move_spreader(const Walk& walk) {
-  const int group = move_group(walk);
-  return {walk, group, move_turns(walk, group)};
+template <unsigned kBytes>
+void move_in_batches(const Context& context, std::span<const Walk* const> walks) {
+  for (auto next = walks.begin(); next != walks.end();) {
+    Batch<kBytes> batch;
+    while (next != walks.end() && batch.add(**next)) ++next;
+    launch<batch_kernel<kBytes>>(context, batch.blocks, kThreads, batch);
+  }
 }
 
 /// Each walk has blocks of its own.
 inline void move_side_by_side(const Context& context, std::span<const Walk* const> walks) {
+  // A launch copies all of its parameters, so a short list has a short batch. The limit is 32,764.
+  constexpr unsigned kShort = 2000;
+  constexpr unsigned kLong = 32736;
+  constexpr std::size_t kFew = 16;
   if (walks.size() == 1) {
     launch_spread<move_kernel>(context, move_spreader(*walks[0]), *walks[0]);
-    return;
+  } else {
+    (walks.size() <= kFew ? move_in_batches<kShort> : move_in_batches<kLong>)(context, walks);
   }
-  std::vector<Piece> pieces;
-  std::vector<std::byte> spreads;
-  std::int64_t blocks = 0;
-  for (const Walk* walk : walks) {
-    const Spreader spreader = move_spreader(*walk);
-    const Spread spread = spreader.spread(*walk);
-    pieces.push_back({static_cast<unsigned>(blocks), static_cast<unsigned>(spreads.size())});
-    spreads.insert(spreads.end(), spread.bytes().begin(), spread.bytes().end());
-    blocks += spreader.blocks();
-  }
-  cuda::HostArguments table(context);
-  pack(table, spreads);
-  const std::size_t offset = pack(table, pieces);
-  launch<batch_kernel>(context, blocks, kThreads, table.send(), offset,
-                       static_cast<unsigned>(pieces.size()));
 }
 
 /// One column of groups, down the rows that narrow walks share.
@@ -115,25 +129,9 @@ inline void move_woven(const Context& context, std::span<const Walk* const> walk
   launch<weave_kernel>(context, spreader.blocks(), kThreads, spread, table.send());
 }
 
-/// Cuts the end off a long run whose length alone would narrow its groups.
-inline void move_one(const Context& context, const Walk& walk) {
-  constexpr std::int64_t kLongRun = 1024;
-  Walk body = walk;
-  body.axes[0].size &= -kWidestWord;
-  if (body.axes[0].size < kLongRun || move_group(body) == move_group(walk)) {
-    move_side_by_side(context, std::array{&walk});
-    return;
-  }
-  Walk end = walk;
-  end.origin = walk.origin.plus(body.axes[0].size, walk.axes[0].step);
-  end.axes[0].size -= body.axes[0].size;
-  move_side_by_side(context, std::array<const Walk*, 2>{&body, &end});
-}
-
 inline void move(const Context& context, std::span<const Walk> walks) {
   constexpr std::size_t kFew = 4;
   constexpr std::int64_t kWorthALaunch = 1 << 20;
-  constexpr std::size_t kMostInBatch = 1 << 14;  // Which bounds the table.
   const cuda::DeviceGuard guard(context.device());
   SortedWalks sorted = sort_out(walks);
   if (!sorted.woven.empty()) move_woven(context, sorted.woven);
@@ -141,14 +139,9 @@ inline void move(const Context& context, std::span<const Walk> walks) {
   std::erase_if(others, [&](const Walk* walk) {
     return (walks.size() <= kFew || walk->count() >= kWorthALaunch) && transpose(context, *walk);
   });
-  if (others.size() == 1) {
-    move_one(context, *others[0]);
-    return;
-  }
-  for (std::size_t first = 0; first < others.size(); first += kMostInBatch) {
-    move_side_by_side(
-        context, std::span(others).subspan(first, lesser(others.size() - first, kMostInBatch)));
-  }
+  const auto parts = others.size() == 1 ? cut_odd_end(*others[0], [](const Walk& walk) { return move_group(walk); }) : std::nullopt;
+  if (parts) others = {&parts->first, &parts->second};
+  move_side_by_side(context, others);
 }
 
 }  // namespace logitkit::arrays::gpu

@@ -17,6 +17,11 @@ inline int move_turns(const Walk& walk, int group) {
   return walk.converts() ? kValues / group : turns_for(group * size_of(walk.to_type));
 }
 
+inline Spreader move_spreader(const Walk& walk) {
+  const int group = move_group(walk);
+  return {walk, group, move_turns(walk, group)};
+}
+
 template <int kMostTurns = turns_for(1), class From>
 __device__ __forceinline__ void carry(const Spread& spread, const From& from, const Track& to) {
   if (spread.from_type != spread.to_type) {

@@ -8,12 +8,13 @@
 #include "cuda/temporary.h"
 #include "logitkit/status.h"
 #include "ops/array/cuda/move.cuh"
+#include "ops/array/cuda/write.cuh"
 
 namespace logitkit::arrays::gpu {
 
 inline constexpr int kCountsEach = 4;
 inline constexpr int kChunk = kThreads * kCountsEach;
-inline constexpr int kIndicesEachBlock = 2048;
+inline constexpr int kMostPlaces = 8192;  // That a block expands.
 
 struct Counts {
   Column counts;
@@ -48,10 +49,17 @@ __device__ __forceinline__ std::int64_t scan_chunk(const Counts& job, const Colu
 }
 
 static __global__ void __launch_bounds__(kThreads) chunk_totals_kernel(Counts job) {
+  const std::int64_t first = std::int64_t{blockIdx.x} * kChunk + threadIdx.x;
+  const Track track{address_of(job.counts.at<void>(first)), kThreads * job.counts.stride,
+                    static_cast<int>(divide_up<std::int64_t>(lesser<std::int64_t>(job.size - first, kChunk), kThreads))};
   follow_prior_kernel();
-  std::int64_t totals[kCountsEach];
-  const std::int64_t all = scan_chunk(job, job.counts, job.size, blockIdx.x, totals);
-  if (threadIdx.x == 0) job.ends[blockIdx.x] = all;
+  std::int64_t counts[kCountsEach];
+  track.load_indices(job.counts.dtype, counts);
+  std::int64_t total = 0;
+#pragma unroll
+  for (const std::int64_t count : counts) total += job.capped(count);
+  total = cuda::block_reduce<kThreads>(total, cuda::Sum{});
+  if (threadIdx.x == 0) job.ends[blockIdx.x] = total;
 }
 
 /// One block turns those totals into running ones.
@@ -80,68 +88,97 @@ __device__ __forceinline__ std::int64_t chunk_holding(const Counts& job, std::in
   for (std::int64_t span = job.chunks; span > 1;) {
     span = divide_up<std::int64_t>(span, kThreads);
     const std::int64_t last = first + (threadIdx.x + 1) * span - 1;
-    first += span * __syncthreads_count(static_cast<int>(last < job.chunks && job.ends[last] <= place));
+    first +=
+        span * __syncthreads_count(static_cast<int>(last < job.chunks && job.ends[last] <= place));
   }
   return first;
 }
 
-/// Writes the indices of places `first` to `end` of the result; bad ones, if the counts are bad.
-template <class Index>
-__global__ void __launch_bounds__(kThreads)
-    expand_kernel(Counts job, std::int64_t first, std::int64_t end, Index* indices) {
-  __shared__ int ends[kChunk];  // From `begin`, and cut to the block's share.
+/// Takes slice s for place p: as a word from `from` + s * `step.from` to `to` + p * `step.to`, or
+/// if there is no source, as the number s.
+struct Expansion {
+  std::int64_t first, end;  ///< The places.
+  Steps origin;
+  Steps step;
+  int word_bytes;
+  int each_block = 0;
+};
+
+/// If the counts are bad, it writes zeros, or numbers that are no slice's.
+static __global__ void __launch_bounds__(kThreads, 6) expand_kernel(Counts job, Expansion out) {
+  __shared__ std::uint16_t ends[kChunk];  // From `begin`, and cut to the block's share.
   follow_prior_kernel();
-  const std::int64_t begin = first + std::int64_t{blockIdx.x} * kIndicesEachBlock;
-  const std::int64_t size = lesser<std::int64_t>(end - begin, kIndicesEachBlock);
-  indices += begin - first;
-  if (job.ends[job.chunks - 1] != job.total) {
-    for (int place = cuda::thread_id(); place < size; place += kThreads) {
-      indices[place] = static_cast<Index>(job.size);
-    }
-    return;
-  }
-  for (int done = 0; done < size; done = ends[kChunk - 1]) {
-    const std::int64_t chunk = chunk_holding(job, begin + done);
-    const std::int64_t before = (chunk > 0 ? job.ends[chunk - 1] : 0) - begin;
-    std::int64_t totals[kCountsEach];
-    scan_chunk(job, job.counts, job.size, chunk, totals);
+  const std::int64_t begin = out.first + std::int64_t{blockIdx.x} * out.each_block;
+  const std::int64_t size = lesser<std::int64_t>(out.end - begin, out.each_block);
+  const auto write = [&](int first, int end, std::int64_t chunk) {
+    dispatch_word(out.word_bytes, [&]<class Word>(std::type_identity<Word>) {
+#pragma unroll 4
+      for (int place = first + cuda::thread_id(); place < end; place += kThreads) {
+        int slice = 0;
 #pragma unroll
-    for (int item = 0; item < kCountsEach; ++item) {
-      ends[threadIdx.x * kCountsEach + item] =
-          static_cast<int>(lesser(greater<std::int64_t>(before + totals[item], 0), size));
-    }
-    __syncthreads();
-    for (int place = done + cuda::thread_id(); place < ends[kChunk - 1]; place += kThreads) {
-      int slice = 0;
-#pragma unroll
-      for (int half = kChunk / 2; half > 0; half /= 2) {
-        if (ends[slice + half - 1] <= place) slice += half;
+        for (int half = kChunk / 2; half > 0; half /= 2) {
+          if (chunk >= 0 && ends[slice + half - 1] <= place) slice += half;
+        }
+        const std::int64_t index = chunk >= 0 ? chunk * kChunk + slice : job.size;
+        Word word = word_of<Word>(out.origin.from == 0 ? index : 0, 0);
+        if (out.origin.from != 0 && index < job.size) word = __ldg(&element_at<Word>(out.origin.from + index * out.step.from));
+        element_at<Word>(out.origin.to + (begin - out.first + place) * out.step.to) = word;
       }
-      indices[place] = static_cast<Index>(chunk * kChunk + slice);
+    });
+  };
+  const bool is_bad = job.ends[job.chunks - 1] != job.total;
+  for (int done = 0; done < size;) {
+    std::int64_t chunk = -1;
+    int end = static_cast<int>(size);
+    if (!is_bad) {
+      chunk = chunk_holding(job, begin + done);
+      const std::int64_t before = (chunk > 0 ? job.ends[chunk - 1] : 0) - begin;
+      std::int64_t totals[kCountsEach];
+      scan_chunk(job, job.counts, job.size, chunk, totals);
+#pragma unroll
+      for (int item = 0; item < kCountsEach; ++item) {
+        ends[threadIdx.x * kCountsEach + item] = lesser(greater<std::int64_t>(before + totals[item], 0), size);
+      }
+      __syncthreads();
+      end = static_cast<int>(lesser(job.ends[chunk] - begin, size));
     }
-    if (ends[kChunk - 1] <= done) return;  // Only if another stream changes the counts.
+    write(done, end, chunk);
+    done = end;
   }
 }
 
 inline void repeat(const Context& context, const Repetition& job) {
   const cuda::DeviceGuard guard(context.device());
   const std::int64_t total = job.axis.size;
-  const std::int64_t chunks = greater<std::int64_t>(divide_up<std::int64_t>(job.lookup.size, kChunk), 1);
+  const std::int64_t chunks =
+      greater<std::int64_t>(divide_up<std::int64_t>(job.lookup.size, kChunk), 1);
+  // A slice of one word is copied as soon as it is found. Others go by way of their indices.
+  const Steps step{.from = job.lookup.source.axes[0].step.from, .to = job.axis.step.to};
+  const std::int64_t elements = job.slice.count();
+  const bool is_word = job.lookup.source.rank == 1 && job.lookup.size > 0 && !job.slice.converts() &&
+                       elements == move_group(job.slice, step.from | step.to);
   const int index_bytes = size_of(job.lookup.dtype);
-  const std::int64_t part = job.slice.count() > 0 ? lesser(total, kScratchBytes / index_bytes) : 0;
+  const std::int64_t part = is_word || elements == 0 ? 0 : lesser(total, kScratchBytes / index_bytes);
   const cuda::Temporary scratch(context, chunks * sizeof(std::int64_t) + part * index_bytes);
   auto* const ends = reinterpret_cast<std::int64_t*>(scratch.data());
   const Counts counts{job.counts, job.lookup.size, total, chunks, ends};
-    launch<chunk_totals_kernel>(context, chunks, kThreads, counts);
+  launch<chunk_totals_kernel>(context, chunks, kThreads, counts);
+  if (chunks > 1 || job.status.present()) {
     launch<chunk_ends_kernel>(context, 1, kThreads, counts,
                               Column::of(view(ends, {chunks}, context.device())), job.status);
+  }
+  const auto expand = [&](Expansion out) {
+    const std::int64_t places = out.end - out.first;
+    const std::int64_t share = places / (4 * cuda::multiprocessors(context.device()));
+    out.each_block = static_cast<int>(std::clamp<std::int64_t>(round_up<std::int64_t>(share, kThreads), kThreads, kMostPlaces));
+    launch<expand_kernel>(context, divide_up<std::int64_t>(places, out.each_block), kThreads, counts, out);
+  };
+  if (is_word && total > 0) {
+    expand({0, total, job.slice.origin, step, static_cast<int>(elements) * size_of(job.slice.to_type)});
+  }
   for (std::int64_t first = 0; part > 0 && first < total; first += part) {
     const std::int64_t size = lesser(part, total - first);
-    const auto expand = [&]<class Index>(Index* indices) {
-      launch<expand_kernel<Index>>(context, divide_up<std::int64_t>(size, kIndicesEachBlock),
-                                   kThreads, counts, first, first + size, indices);
-    };
-    index_bytes == 4 ? expand(reinterpret_cast<std::int32_t*>(ends + chunks)) : expand(ends + chunks);
+    expand({first, first + size, {.to = address_of(ends + chunks)}, {.to = index_bytes}, index_bytes});
     pick(context, job.part(first, size, ends + chunks), job.lookup);
   }
 }

@@ -14,61 +14,58 @@ namespace logitkit::arrays::gpu {
 /// bits shares a word with its place, and needs one pass. A longer one needs two.
 enum class MaxPass : std::uint8_t { kBoth, kKey, kPlace };
 
-/// `next` steps within a group. If `shares_line`, a block lies within one line.
+/// A thread's elements lie in one line. `next` is the step of their places within a group.
 static __global__ void __launch_bounds__(kThreads)
-    max_kernel(const __grid_constant__ Spread spread, Steps next, MaxPass pass, bool shares_line) {
-  constexpr std::uint64_t kNone = UINT64_MAX;
+    max_kernel(const __grid_constant__ Spread spread, std::int64_t next, MaxPass pass) {
+  using Bid = unsigned long long;  // NOLINT(google-runtime-int): the type that atomicMin takes.
+  constexpr Bid kNone = UINT64_MAX;
   const Seat seat(spread, blockIdx.x);
   follow_prior_kernel();
-  std::uint64_t keys[kValues];
+  const int count = seat.turns * spread.group;
+  // A stale copy, from L1, only lets a needless bid through.
+  const Best known = count > 0 ? element_at<Best>(seat.at.from) : Best{};
+  Bid key = kNone;
+  int chosen = 0;
   dispatch_type(spread.to_type, [&]<class T>(std::type_identity<T>) {
     if constexpr (!std::is_same_v<Wide<T>, float>) {
-      load_values<T>(seat.to(), spread.group, [&](int place, T x) { keys[place] = descending_key(x); });
+      BitsOf<T> least = kGreatest<BitsOf<T>>;
+      load_values<T>(seat.to(), spread.group, [&](int place, T x) {
+        if (place < count && descending_key(x) < least) {
+          least = descending_key(x);
+          chosen = place;
+        }
+      });
+      key = least;
     }
   });
-  const auto offer = [&](std::int64_t line, std::uint64_t bid) {
-    Best& best = element_at<Best>(line);
-    // NOLINTNEXTLINE(google-runtime-int): the type that atomicMin takes.
-    auto* word = reinterpret_cast<unsigned long long*>(pass == MaxPass::kKey ? &best.key : &best.place);
-    if (bid != kNone) atomicMin(word, bid);
-  };
-  std::int64_t line = seat.at.from;
-  std::uint64_t least = kNone;
-#pragma unroll
-  for (int place = 0; place < kValues; ++place) {
-    const int turn = spread.group == 1 ? place : place / kQuad;
-    if (turn >= seat.turns) break;
-    const Steps at = seat.at.plus(turn, seat.step).plus(spread.group == 1 ? 0 : place % kQuad, next);
-    if (at.from != line) {
-      offer(line, least);
-      line = at.from;
-      least = kNone;
-    }
-    std::uint64_t bid = keys[place];
-    if (pass == MaxPass::kBoth) bid = bid << 32 | at.index;
-    if (pass == MaxPass::kPlace) bid = bid == element_at<Best>(line).key ? at.index : kNone;
-    least = lesser(least, bid);
+  const int turn = spread.group == 1 ? chosen : chosen / kQuad;
+  const Bid place = seat.at.index + turn * seat.step.index + (chosen - turn * spread.group) * next;
+  Bid bid = key;
+  if (pass == MaxPass::kBoth) bid = key << 32 | place;
+  if (pass == MaxPass::kPlace) bid = key == known.key ? place : kNone;
+  if (count == 0 || bid >= (pass == MaxPass::kKey ? known.key : known.place)) bid = kNone;
+  const std::int64_t line = __shfl_sync(~0U, seat.at.from, 0);
+  if (__all_sync(~0U, static_cast<int>(bid == kNone || seat.at.from == line)) != 0) {
+    bid = ~cuda::warp_max(~bid);
+    if (cuda::lane_id() != 0) return;
   }
-  if (shares_line) {
-    least = ~cuda::block_reduce<kThreads>(~least, cuda::Max{});
-    if (threadIdx.x != 0) return;
-  }
-  offer(line, least);
+  if (bid == kNone) return;
+  Best& best = element_at<Best>(seat.at.from);
+  atomicMin(reinterpret_cast<Bid*>(pass == MaxPass::kKey ? &best.key : &best.place), bid);
 }
 
 inline DType find_max(const Context& context, const Walk& walk, std::int64_t line_size) {
   const cuda::DeviceGuard guard(context.device());
-  const int group = value_group(walk, Source::kNone);
-  const Spreader spreader(walk, group, kValues / group);
-  const Spread spread = spreader.spread(walk);
-  const Steps next = walk.axes[0].step;
-  bool shares_line = group == 1 || next.from == 0;
-  for (int place = 0; place < spread.rank; ++place) {
-    const SpreadAxis& axis = spread.axes[place];
-    shares_line &= axis.step.from == 0 || (axis.lanes == 1 && place != spread.loop);
-  }
+  // Groups and turns both run along the finest axis within a line, so that places rise. Past the
+  // rank there is an axis of size 1.
+  const auto* const within = std::ranges::find(walk.axes, 0, [](const Axis& axis) { return axis.step.from; });
+  const auto loop = static_cast<int>(within - walk.axes);
+  const int group = loop == 0 && within->size > kQuad ? value_group(walk, Source::kNone) : 1;
+  Walk padded = walk;
+  padded.rank = greater(walk.rank, loop + 1);
+  const Spreader spreader(padded, group, kValues / group, loop);
   const auto run = [&](MaxPass pass) {
-    launch<max_kernel>(context, spreader.blocks(), kThreads, spread, next, pass, shares_line);
+    launch_spread<max_kernel>(context, spreader, padded, within->step.index, pass);
   };
   if (size_of(walk.to_type) <= 4 && line_size <= INT32_MAX) {
     run(MaxPass::kBoth);

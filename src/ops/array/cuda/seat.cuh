@@ -124,7 +124,9 @@ struct Seat {
     if (!is_inside) turns = 0;
   }
 
-  [[nodiscard]] __device__ __forceinline__ Track from() const { return {at.from, step.from, turns}; }
+  [[nodiscard]] __device__ __forceinline__ Track from() const {
+    return {at.from, step.from, turns};
+  }
   [[nodiscard]] __device__ __forceinline__ Track to() const { return {at.to, step.to, turns}; }
   [[nodiscard]] __device__ __forceinline__ Track index() const {
     return {at.index, step.index, turns};

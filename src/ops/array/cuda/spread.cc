@@ -76,7 +76,7 @@ Spreader::Choice Spreader::with_loop(const Walk& groups, int loop, bool is_force
     const std::int64_t most = axis == 0 ? first_lanes_ : kThreads / threads;
     const std::int64_t tiles = divide_up(wanted, most);
     std::int64_t lanes = divide_up(wanted, tiles);
-    if (axis == 0 && (tiles > 1 || axis == loop)) {  // Keeps each warp's bytes aligned.
+    if (axis == 0 && (tiles > 1 || (axis == loop && lanes > kWarp))) {  // Keeps each warp's bytes aligned.
       lanes = std::min(round_up<std::int64_t>(lanes, kWarp), most);
     }
     threads *= static_cast<int>(lanes);

@@ -9,7 +9,9 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
+#include <utility>
 
 #include "ops/array/walk.h"
 
@@ -57,6 +59,21 @@ int group_of(const Walk& walk, int most, Source source = Source::kRead, std::int
 
 /// The same walk, a group at a time.
 Walk grouped(Walk walk, int group);
+
+/// Where the length of a long run is all that keeps `group(walk)` small: most of it, and its end.
+template <class Group>
+std::optional<std::pair<Walk, Walk>> cut_odd_end(const Walk& walk, Group group) {
+  constexpr std::int64_t kLeastElements = 1 << 16;
+  constexpr std::int64_t kLongRun = 1024;
+  if (walk.axes[0].size < kLongRun || walk.count() < kLeastElements) return std::nullopt;
+  Walk most = walk;
+  most.axes[0].size &= -kWidestWord;
+  if (group(most) == group(walk)) return std::nullopt;
+  Walk end = walk;
+  end.origin = walk.origin.plus(most.axes[0].size, walk.axes[0].step);
+  end.axes[0].size -= most.axes[0].size;
+  return std::pair(most, end);
+}
 
 /// Picks the tiles that take the fewest blocks and still read and write whole sectors.
 class Spreader {

@@ -11,7 +11,8 @@ namespace logitkit::arrays::gpu {
 
 struct alignas(16) Term {
   std::int64_t address;
-  unsigned layout;  ///< Where its `Spread` lies in the table. Neighbours with equal strides share one.
+  unsigned
+      layout;  ///< Where its `Spread` lies in the table. Neighbours with equal strides share one.
   DType dtype;
 };
 
@@ -70,7 +71,8 @@ __global__ void __launch_bounds__(kThreads, sizeof(Total) == 4 ? 5 : 3)
     if (place + 1 < shape.count) tracker.prefetch(terms[place + 1]);
     dispatch_type(term.dtype, [&]<class T>(std::type_identity<T>) {
       if constexpr (kCanAdd<Total, T>) {
-        load_values<T>(track, spread.group, [&](int item, T x) { totals[item] = plus(totals[item], x); });
+        load_values<T>(track, spread.group,
+                       [&](int item, T x) { totals[item] = plus(totals[item], x); });
       }
     });
   }
@@ -111,13 +113,15 @@ inline void add(const Context& context, const Sum& sum) {
   const Walk* model = nullptr;
   unsigned layout = 0;
   for (const Walk& walk : sum.terms) {
-    if (model == nullptr || !std::ranges::equal(walk.all(), model->all(), {}, &Axis::step, &Axis::step)) {
+    if (model == nullptr ||
+        !std::ranges::equal(walk.all(), model->all(), {}, &Axis::step, &Axis::step)) {
       layout = static_cast<unsigned>(table.pack(layout_of(walk).bytes()));
       model = &walk;
     }
     terms.push_back({walk.origin.from, layout, walk.from_type});
   }
-  const SumShape shape{pack(table, terms), static_cast<int>(terms.size()), sum.divides, sum.propagates};
+  const SumShape shape{pack(table, terms), static_cast<int>(terms.size()), sum.divides,
+                       sum.propagates};
   dispatch_total(sum.accumulator, [&]<class Total>(std::type_identity<Total>) {
     launch<sum_kernel<Total>>(context, spreader.blocks(), kThreads, layout_of(sum.terms[0]),
                               table.send(), shape);

@@ -11,6 +11,17 @@ struct Transposition {
   Axis down;    ///< From row to row.
   Axis across;  ///< Along a row.
   Walk outer;
+  bool is_mirror = false;
+
+  /// From target to source, with each block on the same elements.
+  [[nodiscard]] Transposition mirror() const {
+    Transposition back{across, down, outer, true};
+    for (Steps* steps : {&back.down.step, &back.across.step, &back.outer.origin}) {
+      std::swap(steps->from, steps->to);
+    }
+    for (Axis& axis : back.outer.axes) std::swap(axis.step.from, axis.step.to);
+    return back;
+  }
 };
 
 LOGITKIT_RULE constexpr int tile_side(int element_bytes) {
@@ -22,7 +33,7 @@ template <class Bits, int kGroup>
 class Tile {
  public:
   static constexpr int kSide = tile_side(sizeof(Bits));
-  static constexpr int kLanes = kSide / kGroup;   // Threads along a line.
+  static constexpr int kLanes = kSide / kGroup;     // Threads along a line.
   static constexpr int kLines = kThreads / kLanes;  // That a block takes at once.
   static constexpr int kTurns = kSide / kLines;
   using Word = std::conditional_t<kGroup == 1, Bits, uint4>;
@@ -36,14 +47,16 @@ class Tile {
       size = static_cast<int>(lesser<std::int64_t>(axis.size - first, kSide));
       corner_ = corner_.plus(first, axis.step);
     };
-    place(job.down, rows_);
+    if (!job.is_mirror) place(job.down, rows_);
     place(job.across, columns_);
+    if (job.is_mirror) place(job.down, rows_);
     corner_ = job.outer.at(block, corner_.plus(1, job.outer.origin));
   }
 
   __device__ __forceinline__ void fill(void* shared) const {
     constexpr int kAtOnce = lesser(kTurns, 16);
-    const Track track = track_of(corner_.from, job_.across.step.from, job_.down.step.from, columns_, rows_);
+    const Track track =
+        track_of(corner_.from, job_.across.step.from, job_.down.step.from, columns_, rows_);
     follow_prior_kernel();
 #pragma unroll 1
     for (int first = 0; first < kTurns; first += kAtOnce) {
@@ -54,7 +67,15 @@ class Tile {
         reinterpret_cast<Word&>(at(shared, line(first + turn), lane())) = words[turn];
       }
     }
-    __syncthreads();
+  }
+
+  /// After a barrier.
+  __device__ __forceinline__ void drain(void* shared) const {
+    const Track track = target();
+#pragma unroll 4
+    for (int turn = 0; turn < track.turns; ++turn) {
+      element_at<Word>(track.after(turn).first) = word(shared, turn);
+    }
   }
 
   /// Where the thread's words go.
@@ -69,7 +90,8 @@ class Tile {
     Group<Part, kGroup / kEach> parts{};
 #pragma unroll
     for (int item = 0; item < kGroup; ++item) {
-      parts.items[item / kEach] |= Part{at(shared, lane() + item, line(turn))} << item % kEach * 8 * sizeof(Bits);
+      parts.items[item / kEach] |= Part{at(shared, lane() + item, line(turn))}
+                                   << item % kEach * 8 * sizeof(Bits);
     }
     return reinterpret<Word>(parts);
   }
@@ -103,15 +125,25 @@ inline constexpr int kTileBytes = 16 << 10;
 template <class Bits, int kGroup>
 __global__ void __launch_bounds__(kThreads, 6)
     transpose_kernel(const __grid_constant__ Transposition job) {
-  using OwnTile = Tile<Bits, kGroup>;
   __shared__ uint4 shared[kTileBytes / sizeof(uint4)];
-  const OwnTile tile(job);
+  const Tile<Bits, kGroup> tile(job);
   tile.fill(shared);
-  const Track target = tile.target();
-#pragma unroll 4
-  for (int turn = 0; turn < target.turns; ++turn) {
-    element_at<typename OwnTile::Word>(target.after(turn).first) = OwnTile::word(shared, turn);
-  }
+  __syncthreads();
+  tile.drain(shared);
+}
+
+template <class Bits, int kGroup>
+__global__ void __launch_bounds__(kThreads, 4)
+    transpose_both_kernel(const __grid_constant__ Transposition there,
+                          const __grid_constant__ Transposition back) {
+  __shared__ uint4 shared[2][kTileBytes / sizeof(uint4)];
+  const Tile<Bits, kGroup> first(there);
+  const Tile<Bits, kGroup> second(back);
+  first.fill(shared[0]);
+  second.fill(shared[1]);
+  __syncthreads();
+  first.drain(shared[0]);
+  second.drain(shared[1]);
 }
 
 static __global__ void __launch_bounds__(kThreads, 5)
@@ -124,6 +156,7 @@ static __global__ void __launch_bounds__(kThreads, 5)
     tile.fill(shared);
     target = tile.target();
   });
+  __syncthreads();
 #pragma unroll 1
   for (int first = 0; first < target.turns; first += kValues) {
     Values values;
@@ -139,8 +172,9 @@ static __global__ void __launch_bounds__(kThreads, 5)
   }
 }
 
-/// Does nothing, and returns false, unless the walk is a transposition that fills such tiles.
-inline bool transpose(const Context& context, const Walk& elements) {
+/// Does nothing, and returns false, unless the walk is a transposition that fills such tiles. If
+/// it `swaps`, elements go both ways.
+inline bool transpose(const Context& context, const Walk& elements, bool swaps = false) {
   constexpr std::int64_t kLeastSide = 24;
   Walk walk = elements;
   if (!walk.converts()) {  // Rows of up to 8 bytes move as elements.
@@ -148,11 +182,13 @@ inline bool transpose(const Context& context, const Walk& elements) {
     const int group = group_of(walk, 8 / size);
     if (group > 1 && group == walk.axes[0].size) {
       walk = grouped(walk, group);
-      walk.from_type = walk.to_type = dispatch_size(group * size, []<class Bits>(std::type_identity<Bits>) { return dtype_of<Bits>(); });
+      walk.from_type = walk.to_type = dispatch_size(
+          group * size, []<class Bits>(std::type_identity<Bits>) { return dtype_of<Bits>(); });
     }
   }
   const int crossing = walk.crossing();
-  if (crossing == 0 || lesser(walk.axes[0].size, walk.axes[crossing].size) < kLeastSide) return false;
+  if (crossing == 0 || lesser(walk.axes[0].size, walk.axes[crossing].size) < kLeastSide)
+    return false;
   Transposition job{.down = {}, .across = {}, .outer = walk};
   job.across = job.outer.take(crossing);
   job.down = job.outer.take(0);
@@ -165,16 +201,16 @@ inline bool transpose(const Context& context, const Walk& elements) {
     launch<transpose_converting_kernel>(context, blocks, kThreads, job);
     return true;
   }
-  Walk mirror = walk;  // Its first axis has the source's row and the target's column.
-  std::swap(mirror.axes[0].step.from, mirror.axes[crossing].step.from);
+  Walk rows = walk;  // Its first axis has the source's row and the target's column.
+  std::swap(rows.axes[0].step.from, rows.axes[crossing].step.from);
   const int widest = kWidestWord / size;
-  const bool is_aligned = group_of(mirror, widest) == widest && job.across.size % widest == 0;
+  const bool is_aligned = group_of(rows, widest) == widest && job.across.size % widest == 0;
   dispatch_size(size, [&]<class Bits>(std::type_identity<Bits>) {
-    if (is_aligned) {
-      launch<transpose_kernel<Bits, kWidestWord / sizeof(Bits)>>(context, blocks, kThreads, job);
-    } else {
-      launch<transpose_kernel<Bits, 1>>(context, blocks, kThreads, job);
-    }
+    const auto run = [&]<int kGroup> {
+      swaps ? launch<transpose_both_kernel<Bits, kGroup>>(context, blocks, kThreads, job, job.mirror())
+            : launch<transpose_kernel<Bits, kGroup>>(context, blocks, kThreads, job);
+    };
+    is_aligned ? run.template operator()<kWidestWord / sizeof(Bits)>() : run.template operator()<1>();
   });
   return true;
 }
