@@ -147,7 +147,10 @@ def _call_timer(calls: list[Call]) -> Timer:
 
     def timer() -> float:
         cold = seconds()  # The last contender may have evicted the arrays.
-        return (cold if cold > _SLOW_SECONDS else seconds()) * 1e6
+        if cold > _SLOW_SECONDS:
+            return cold * 1e6
+        seconds()  # A cache takes more than one pass to settle, and a rival's routes share arrays.
+        return seconds() * 1e6
 
     return timer
 

@@ -252,9 +252,7 @@ std::optional<Arrays::Imported> Arrays::import(const Argument& argument) {
   const nb::handle value = argument.value;
   if (is_ndarray(value)) return from_buffer(argument);
   if (PyNumber_Check(value.ptr()) != 0 && PySequence_Check(value.ptr()) == 0 &&
-      !nb::hasattr(value, "__dlpack__")) {
-    return std::nullopt;
-  }
+      (PyLong_CheckExact(value.ptr()) || !nb::hasattr(value, "__dlpack__"))) { return std::nullopt; }
   if (const DLPackExchangeAPI* api = exchange_api_of(value.type())) {
     return from_exchange_api(argument, *api);
   }

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <numeric>
 #include <string>
+#include <utility>
 
 #include "logitkit/error.h"
 
@@ -57,13 +58,20 @@ DLDataTypeCode code_of(DType dtype) {
 
 const DLPackExchangeAPI* exchange_api_of(nb::handle type) {
   static const nb::handle name = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
+  // DLPack lets a consumer cache it. The type is held, so that no other takes its address.
+  static nb::handle known_type;
+  static const DLPackExchangeAPI* known_api = nullptr;
+  if (type.is(known_type)) return known_api;
   const nb::object capsule = nb::getattr(type, name, nb::none());
   if (PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api") == 0) return nullptr;
   const auto* api = static_cast<const DLPackExchangeAPI*>(
       PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
   const bool usable = api->header.version.major == DLPACK_MAJOR_VERSION &&
                       api->dltensor_from_py_object_no_sync != nullptr;
-  return usable ? api : nullptr;
+  if (!usable) return nullptr;
+  known_api = api;
+  std::exchange(known_type, type.inc_ref()).dec_ref();
+  return api;
 }
 
 const DLPackExchangeAPI* imported_torch_api() {

@@ -125,9 +125,10 @@ LOGITKIT_RULE To narrowed(From x) {
   }
 }
 
-/// `dispatch_type` for the types that sums accumulate in: int64, f32 and f64.
+/// `dispatch_type` for the types that sums accumulate in: int32, int64, f32 and f64.
 template <class Body>
 decltype(auto) dispatch_total(DType dtype, Body&& body) {
+  if (dtype == DType::kInt32) return body(std::type_identity<std::int32_t>{});
   if (dtype == DType::kInt64) return body(std::type_identity<std::int64_t>{});
   if (dtype == DType::kFloat32) return body(std::type_identity<float>{});
   return body(std::type_identity<double>{});
@@ -135,8 +136,9 @@ decltype(auto) dispatch_total(DType dtype, Body&& body) {
 
 /// Whether a total of one type takes terms of another.
 template <class Total, class T>
-inline constexpr bool kCanAdd = std::is_same_v<Total, double> || std::is_same_v<Total, Wide<T>> ||
-                                (std::is_integral_v<Total> && std::is_integral_v<Wide<T>>);
+inline constexpr bool kCanAdd =
+    std::is_same_v<Total, double> || std::is_same_v<Total, Wide<T>> ||
+    (std::is_integral_v<Total> && std::is_integral_v<Wide<T>> && sizeof(T) <= sizeof(Total));
 
 /// A sum of no terms. Unlike 0, it leaves -0 as it is.
 template <class Total>
@@ -145,7 +147,7 @@ inline constexpr Total kNothing = -Total{0};
 template <class Total, class T>
 LOGITKIT_RULE Total plus(Total total, T term) {
   // Integers wrap.
-  using Sum = std::conditional_t<std::is_integral_v<Total>, std::uint64_t, Total>;
+  using Sum = std::conditional_t<std::is_integral_v<Total>, BitsOf<Total>, Total>;
   return static_cast<Total>(static_cast<Sum>(total) + static_cast<Sum>(widened(term)));
 }
 

@@ -118,17 +118,26 @@ void Call::within(std::string_view name, const View& indices, IndexRange range) 
   if (indices.device.is_cuda() || is_empty(indices)) return;
   Walk runs = over_stored(indices);
   const Axis run = runs.take(0);
+  IndexRange found{.least = INT64_MAX, .most = INT64_MIN};
+  const auto scan = [&]<class Index>(const Index* first) {
+    const std::int64_t step = run.step.to / std::int64_t{sizeof(Index)};
+    IndexRange own = found;
+    for (std::int64_t item = 0; item < run.size; ++item) {
+      if (item % 8 == 0) __builtin_prefetch(first + (item + 512) * step);
+      own = {lesser<std::int64_t>(own.least, first[item * step]),
+             greater<std::int64_t>(own.most, first[item * step])};
+    }
+    found = own;
+  };
   for (std::int64_t count = runs.count(), place = 0; place < count; ++place) {
     const std::int64_t first = runs.at(place, runs.origin).to;
-    for (std::int64_t item = 0; item < run.size; ++item) {
-      const std::int64_t found = read_index(first + item * run.step.to, indices.dtype);
-      if (found >= range.least && found <= range.most) [[likely]]
-        continue;
-      index(range.most >= 0, name, " must name no slice, since the axis is empty, got ", found);
-      index(found >= range.least, name, " must be at least ", range.least, ", got ", found);
-      index(false, name, " must be at most ", range.most, ", got ", found);
-    }
+    indices.dtype == DType::kInt32 ? scan(pointer_to<std::int32_t>(first))
+                                   : scan(pointer_to<std::int64_t>(first));
   }
+  index(found.most <= range.most || range.most >= 0, name,
+        " must name no slice, since the axis is empty, got ", found.most);
+  index(found.least >= range.least, name, " must be at least ", range.least, ", got ", found.least);
+  index(found.most <= range.most, name, " must be at most ", range.most, ", got ", found.most);
 }
 
 Placed Call::place(const View& indices) const {

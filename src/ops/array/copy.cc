@@ -194,7 +194,7 @@ void repeat(const Context& context, const View& x, const View& repeats, const Ou
                  .counts = Column::of(placed.view),
                  .status = options.status ? Column::of(*options.status) : Column{}};
   if (given == 1) job.counts.stride = 0;
-  job.lookup.dtype = size < INT32_MAX ? DType::kInt32 : DType::kInt64;
+
   call.engine.repeat(context, job);
 }
 

@@ -72,12 +72,12 @@ struct Repetition {
   Column counts;
   Column status;
 
-  /// For `size` slices of the result from `first` on, whose indices lie end to end.
+  /// For `size` slices of the result from `first` on, whose int64 indices lie end to end.
   [[nodiscard]] Walk part(std::int64_t first, std::int64_t size, const void* indices) const {
     Walk walk = slice;
     walk.origin = walk.origin.plus(first, axis.step);
     walk.origin.index = address_of(indices);
-    walk.add({size, {.to = axis.step.to, .index = size_of(lookup.dtype)}});
+    walk.add({size, {.to = axis.step.to, .index = sizeof(std::int64_t)}});
     walk.fold();
     return walk;
   }

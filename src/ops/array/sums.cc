@@ -23,7 +23,11 @@ void fold_alike(std::span<Walk> walks) {
 
 DType accumulator_for(std::span<const View> arrays, DType result) {
   if (!is_float(result) && std::ranges::none_of(arrays, is_float, &View::dtype)) {
-    return DType::kInt64;
+    // What wraps to 32 bits or fewer in the end may as well wrap on the way.
+    const auto is_short = [](DType dtype) { return size_of(dtype) <= 4; };
+    const bool wraps = result != DType::kBool && is_short(result) &&
+                       std::ranges::all_of(arrays, is_short, &View::dtype);
+    return wraps ? DType::kInt32 : DType::kInt64;
   }
   const auto fits = [](const View& view) { return std::ranges::contains(kFloatTypes, view.dtype); };
   return result != DType::kFloat64 && std::ranges::all_of(arrays, fits) ? DType::kFloat32

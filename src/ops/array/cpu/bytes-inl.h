@@ -21,7 +21,6 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 inline constexpr hn::ScalableTag<std::uint8_t> kBytes;
 inline constexpr auto kVectorBytes = static_cast<std::int64_t>(hn::MaxLanes(kBytes));
-inline constexpr std::int64_t kLineBytes = 64;
 
 HWY_INLINE std::uint8_t* byte_at(std::int64_t address) { return pointer_to<std::uint8_t>(address); }
 
@@ -40,7 +39,7 @@ HWY_INLINE void write_row(std::int64_t to, std::int64_t bytes, bool streams, Vec
       hn::StoreU(vector_at(offset), kBytes, byte_at(to + offset));
     }
   };
-  if (!streams || bytes < kStreamedRowBytes) {
+  if (!streams) {
     store(0, bytes);
     return;
   }
@@ -69,13 +68,15 @@ template <class Visit>
 HWY_INLINE void for_each_line(const Panel& panel, Visit visit) {
   const Steps step = panel.lines.step;
   const std::int64_t lines = panel.lines.size;
-  const std::int64_t* const shifts = panel.shifts_run ? nullptr : panel.shifts;
+  const Shifts shifts = panel.shifts_run ? Shifts{} : panel.shifts;
   Steps at = panel.at;
-  if (shifts == nullptr) {
+  if (!shifts) {
     for (std::int64_t line = 0; line < lines; ++line, at = at.plus(1, step)) visit(at.from, at.to);
     return;
   }
+  constexpr std::int64_t kAhead = 32;
   for (std::int64_t line = 0; line < lines; ++line, at = at.plus(1, step)) {
+    if (line + kAhead < lines) __builtin_prefetch(byte_at(at.from + shifts[line + kAhead]));
     visit(at.from + shifts[line], at.to);
   }
 }
@@ -90,24 +91,34 @@ HWY_INLINE void copy_narrow_rows(const Panel& panel, std::int64_t bytes) {
     }
   }
   const std::int64_t last = bytes - kWord;
+  if (last == 0) {
+    for_each_line(panel, [](std::int64_t from, std::int64_t to)
+                             LOGITKIT_INLINE_LAMBDA { copy_bytes<kWord>(from, to); });
+    return;
+  }
   for_each_line(panel, [last](std::int64_t from, std::int64_t to) LOGITKIT_INLINE_LAMBDA {
     copy_bytes<kWord>(from, to);
-    if (last > 0) copy_bytes<kWord>(from + last, to + last);
+    copy_bytes<kWord>(from + last, to + last);
   });
 }
 
 inline void copy_rows(const Panel& panel, std::int64_t bytes, bool streams) {
   constexpr std::int64_t kLibraryBytes = 2048;  // From here memcpy knows better.
+  streams &= bytes >= kStreamedRowBytes;
   if (bytes <= kLineBytes) {
     copy_narrow_rows<kLineBytes / 2>(panel, bytes);
     return;
   }
+  // Along a long row, or else a few rows on.
+  const std::int64_t ahead =
+      bytes >= kBytesAhead ? kBytesAhead : kBytesAhead / bytes * panel.lines.step.from;
   for_each_line(panel, [=](std::int64_t from, std::int64_t to) LOGITKIT_INLINE_LAMBDA {
     if (!streams && bytes >= kLibraryBytes) {
       std::memcpy(byte_at(to), byte_at(from), bytes);
       return;
     }
-    write_row(to, bytes, streams, [from](std::int64_t offset) LOGITKIT_INLINE_LAMBDA {
+    write_row(to, bytes, streams, [=](std::int64_t offset) LOGITKIT_INLINE_LAMBDA {
+      __builtin_prefetch(byte_at(from + offset + ahead));
       return hn::LoadU(kBytes, byte_at(from + offset));
     });
   });
@@ -122,7 +133,7 @@ HWY_INLINE void fill_run(std::int64_t to, std::int64_t step, std::int64_t count,
     return;
   }
   const auto all = hn::BitCast(kBytes, hn::Set(hn::ScalableTag<Bits>(), bits));
-  write_row(to, count * kSize, streams,
+  write_row(to, count * kSize, streams && count * kSize >= kStreamedRowBytes,
             [&](std::int64_t /*offset*/) LOGITKIT_INLINE_LAMBDA { return all; });
 }
 
@@ -131,9 +142,9 @@ void copy_elements(Panel panel) {
   panel.lengthen();
   const std::int64_t count = panel.run.size;
   const Steps step = panel.run.step;
-  const std::int64_t* const shifts = panel.shifts_run ? panel.shifts : nullptr;
+  const Shifts shifts = panel.shifts_run ? panel.shifts : Shifts{};
   for_each_line(panel, [=](std::int64_t from, std::int64_t to) LOGITKIT_INLINE_LAMBDA {
-    if (shifts != nullptr) {
+    if (shifts) {
 #pragma GCC unroll 4
       for (std::int64_t item = 0; item < count; ++item) {
         copy_bytes<sizeof(Bits)>(from + item * step.from + shifts[item], to + item * step.to);
@@ -206,7 +217,7 @@ inline void copy(Panel panel, int size, bool streams) {
     panel.run = {panel.count(), {.from = size, .to = size}};
     panel.lines.size = 1;
   }
-  const bool is_plain = panel.shifts == nullptr;
+  const bool is_plain = !panel.shifts;
   if (is_plain && panel.lines.size > 1 && panel.lines.step.to == size)
     std::swap(panel.run, panel.lines);
   const bool writes_rows = panel.run.step.to == size;
@@ -224,7 +235,12 @@ inline void copy(Panel panel, int size, bool streams) {
 
 template <class Bits>
 void fill_panel(const Panel& panel, Bits bits, bool streams) {
+  constexpr std::int64_t kSize = sizeof(Bits);
+  constexpr std::int64_t kRowsAhead = 8;
   const Axis run = panel.run;
+  // Lines that are written in part must be read, and the hardware does not follow short rows.
+  const bool is_ragged =
+      run.step.index != 0 && run.step.to == kSize && run.size * kSize < 2 * kStreamedRowBytes;
   Steps at = panel.at;
   for (std::int64_t line = 0; line < panel.lines.size; ++line, at = at.plus(1, panel.lines.step)) {
     std::int64_t first = 0;
@@ -234,6 +250,9 @@ void fill_panel(const Panel& panel, Bits bits, bool streams) {
     } else if (run.step.index < 0 || at.index < 0) {
       end = lesser(end, at.index + 1);
     }
+    if (is_ragged)
+      prefetch(at.plus(first, run.step).plus(kRowsAhead, panel.lines.step).to,
+               (end - first) * kSize);
     fill_run(at.to + first * run.step.to, run.step.to, end - first, bits, streams);
   }
 }
@@ -242,6 +261,16 @@ inline void fill(Panel panel, int size, std::uint64_t bits, bool streams) {
   panel.lengthen();
   dispatch_size(size, [&]<class Bits>(std::type_identity<Bits>) {
     fill_panel(panel, static_cast<Bits>(bits), streams);
+  });
+}
+
+HWY_INLINE void write(const void* from, std::int64_t to, std::int64_t bytes, bool streams) {
+  if (!streams || bytes < kLineBytes) {
+    std::memcpy(byte_at(to), from, bytes);
+    return;
+  }
+  write_row(to, bytes, true, [from](std::int64_t offset) LOGITKIT_INLINE_LAMBDA {
+    return hn::LoadU(kBytes, static_cast<const std::uint8_t*>(from) + offset);
   });
 }
 

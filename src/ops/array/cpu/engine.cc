@@ -12,10 +12,9 @@ namespace {
 
 void fill(const Context& context, const Fill& job) {
   const int size = size_of(job.walk.to_type);
-  for_each_panel(context, job.walk, kPanelBytes / size, true,
-                 [&](Mover& mover, const Panel& panel) {
-                   mover.kernel.fill(panel, size, job.bits, mover.streams);
-                 });
+  for_each_panel(context, job.walk, kTaskBytes / size, true, [&](Mover& mover, const Panel& panel) {
+    mover.kernel.fill(panel, size, job.bits, mover.streams);
+  });
 }
 
 /// Writes the `one` of each line along an axis. `offset_of(index)` is its place in the line.
@@ -47,7 +46,7 @@ void mark(const Context& context, const Marks& job) {
       const Panel buffered = panel.with(&Steps::to, lines, size);
       mark_ones(job, buffered.at, buffered.lines,
                 [size](std::int64_t index) { return index * size; });
-      mover.write(lines, dtype, panel, dtype);
+      mover.write({address_of(lines), dtype}, panel, dtype);
     });
     return;
   }
@@ -76,33 +75,48 @@ Panel backward(Panel panel) {
   return panel;
 }
 
+/// Takes the terms a few at a time, or one by one if they must first be gathered.
+void add_panel(Mover& mover, const Sum& sum, const Panels& panels, std::int64_t index) {
+  alignas(kLineBytes) std::byte room[kPanelBytes];
+  const Dense totals{address_of(room), sum.accumulator};
+  const Panel panel = panels.at(sum.terms[0], index);
+  const DType dtype = sum.terms[0].to_type;
+  const bool is_direct = !sum.propagates && panel.is_dense(&Steps::to, size_of(dtype));
+  Dense terms[Addition::kMostTerms];
+  std::size_t count = 0;
+  for (const Walk& term : sum.terms) {
+    const Panel own = panels.at(term, index);
+    terms[count++] = mover.read(own, term.from_type);
+    const bool is_last = &term == &sum.terms.back();
+    if (!is_last && count < std::size(terms) && terms[count - 1].address == own.at.from) continue;
+    const bool ends = is_last && is_direct;
+    mover.kernel.add({.terms = {terms, count},
+                      .result = ends ? Dense{panel.at.to, dtype} : totals,
+                      .count = panel.count(),
+                      .accumulator = sum.accumulator,
+                      .divisor = is_last && sum.divides ? std::ssize(sum.terms) : 1,
+                      .streams = ends && mover.streams});
+    terms[0] = totals;
+    count = 1;
+  }
+  if (!is_direct) mover.write(totals, panel, dtype);
+  if (!sum.propagates) return;
+  for (const Walk& term : sum.terms)
+    mover.write(totals, backward(panels.at(term, index)), term.from_type);
+}
+
 void add(const Context& context, const Sum& sum) {
   const Walk& model = sum.terms[0];
   const Panels panels(model, kPanelBytes / sizeof(double));
   const std::int64_t bytes = model.count() * size_of(model.to_type);
   // A result that lies over a term is in the cache by the time it is written.
-  const bool is_in_place = sum.propagates || std::ranges::any_of(sum.terms, [](const Walk& walk) {
-                             return walk.origin.from == walk.origin.to;
-                           });
-  share_ranges(
-      context, panels.count(), bytes * std::ssize(sum.terms),
-      [&](std::int64_t index, std::int64_t end) {
-        Mover mover(!is_in_place && should_stream(bytes));
-        alignas(64) std::byte totals[kPanelBytes];
-        for (; index < end; ++index) {
-          const Panel panel = panels.at(model, index);
-          for (const Walk& term : sum.terms) {
-            mover.kernel.add(mover.read(panels.at(term, index), term.from_type), term.from_type,
-                             totals, sum.accumulator, panel.count(), &term == &model);
-          }
-          if (sum.divides)
-            mover.kernel.divide(totals, sum.accumulator, panel.count(), std::ssize(sum.terms));
-          mover.write(totals, sum.accumulator, panel, model.to_type);
-          for (const Walk& term : sum.terms.first(sum.propagates ? sum.terms.size() : 0)) {
-            mover.write(totals, sum.accumulator, backward(panels.at(term, index)), term.from_type);
-          }
-        }
-      });
+  const auto is_result = [](const Walk& term) { return term.origin.from == term.origin.to; };
+  const bool may_stream = !sum.propagates && std::ranges::none_of(sum.terms, is_result);
+  share_ranges(context, panels.count(), bytes * std::ssize(sum.terms),
+               [&](std::int64_t index, std::int64_t end) {
+                 Mover mover(may_stream && should_stream(bytes));
+                 for (; index < end; ++index) add_panel(mover, sum, panels, index);
+               });
 }
 
 void swap(const Context& context, const Walk& walk) {
@@ -113,8 +127,8 @@ void swap(const Context& context, const Walk& walk) {
     if (is_crossed) {
       alignas(64) std::byte held[kPanelBytes];
       mover.kernel.copy(backward(panel).with(&Steps::to, held, size), size, false);
-      mover.write(mover.read(panel, dtype), dtype, panel, dtype);
-      mover.write(held, dtype, backward(panel), dtype);
+      mover.write(mover.read(panel, dtype), panel, dtype);
+      mover.write({address_of(held), dtype}, backward(panel), dtype);
       return;
     }
     panel.lengthen();

@@ -12,7 +12,7 @@
 namespace logitkit::arrays::host::HWY_NAMESPACE {
 namespace {
 
-Kernels own_kernels() { return {copy, fill, fence, swap, convert, add, divide, find_max}; }
+Kernels own_kernels() { return {copy, fill, fence, swap, convert, add, find_max}; }
 
 }  // namespace
 }  // namespace logitkit::arrays::host::HWY_NAMESPACE

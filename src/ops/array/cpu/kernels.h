@@ -2,6 +2,8 @@
 
 // The vector code of the array ops, for the instruction set in use. `size` is an element's bytes.
 
+#include <span>
+
 #include "ops/array/cpu/panels.h"
 
 namespace logitkit::arrays::host {
@@ -9,18 +11,35 @@ namespace logitkit::arrays::host {
 /// The least that a row must have for stores that bypass the cache.
 inline constexpr std::int64_t kStreamedRowBytes = 256;
 
+/// Elements that lie end to end.
+struct Dense {
+  std::int64_t address;
+  DType dtype;
+};
+
+/// The result may be one of the terms.
+struct Addition {
+  static constexpr std::size_t kMostTerms = 16;  // About as many streams as the hardware follows.
+
+  std::span<const Dense> terms;
+  Dense result;
+  std::int64_t count = 0;
+  DType accumulator = DType::kFloat32;
+  std::int64_t divisor = 1;
+  bool streams = false;
+};
+
 struct Kernels {
   /// With `streams`, wide rows bypass the cache, and `fence` must follow on the same thread.
   void (*copy)(Panel panel, int size, bool streams);
   /// As `Fill` says.
   void (*fill)(Panel panel, int size, std::uint64_t bits, bool streams);
+
   void (*fence)();
   void (*swap)(const Steps& at, const Axis& run, int size);
-  /// These three take elements that lie end to end. `to` may be `from` if their sizes are equal.
-  void (*convert)(const void* from, DType from_type, void* to, DType to_type, std::int64_t count);
-  void (*add)(const void* terms, DType term_type, void* totals, DType total_type,
-              std::int64_t count, bool is_first);
-  void (*divide)(void* totals, DType total_type, std::int64_t count, std::int64_t divisor);
+  /// `to` may lie over `from` if their sizes are equal.
+  void (*convert)(Dense from, Dense to, std::int64_t count, bool streams);
+  void (*add)(const Addition& job);
   /// As `Engine::find_max` says.
   void (*find_max)(Panel panel, DType dtype);
 };

@@ -10,11 +10,20 @@
 namespace logitkit::arrays::host {
 
 /// Whether a result is too large to be of use in the cache, so that fetching its lines is a waste.
-inline bool should_stream(std::int64_t bytes) { return bytes >= 8 << 20; }
+bool should_stream(std::int64_t bytes);
 
 /// The most elements that a panel of a walk may have.
 inline std::int64_t panel_elements(const Walk& walk) {
-  return kPanelBytes / greater(size_of(walk.from_type), size_of(walk.to_type));
+  const int size = greater(size_of(walk.from_type), size_of(walk.to_type));
+  const Steps& step = walk.axes[0].step;
+  const bool is_one_run =
+      step.to == size_of(walk.to_type) && step.from == size_of(walk.from_type) &&
+      (walk.rank == 1 || (!walk.converts() && walk.axes[0].size * size >= kPanelBytes));
+  if (is_one_run) return kTaskBytes / size;  // It passes through no buffer.
+  return (walk.crossing() != 0 && lesser(walk.axes[0].size, walk.axes[walk.crossing()].size) > 16
+              ? kCrossedPanelBytes
+              : kPanelBytes) /
+         size;
 }
 
 class Mover {
@@ -27,25 +36,25 @@ class Mover {
     if (streams) kernel.fence();
   }
 
-  /// The source's elements, end to end. They last until the next call.
-  const void* read(const Panel& panel, DType dtype) {
+  /// The source's elements. They last until the next call.
+  Dense read(const Panel& panel, DType dtype) {
     const int size = size_of(dtype);
-    if (panel.is_dense(&Steps::from, size)) return pointer_to(panel.at.from);
+    if (panel.is_dense(&Steps::from, size)) return {panel.at.from, dtype};
     kernel.copy(panel.with(&Steps::to, read_, size), size, false);
-    return read_;
+    return {address_of(read_), dtype};
   }
 
-  /// Writes elements that lie end to end.
-  void write(const void* from, DType from_type, const Panel& panel, DType to_type) {
-    const int size = size_of(to_type);
-    if (from_type != to_type) {
-      const bool is_direct = !streams && panel.is_dense(&Steps::to, size);
-      kernel.convert(from, from_type, is_direct ? pointer_to(panel.at.to) : converted_, to_type,
-                     panel.count());
-      if (is_direct) return;
-      from = converted_;
+  void write(Dense from, const Panel& panel, DType dtype) {
+    const int size = size_of(dtype);
+    if (from.dtype != dtype) {
+      if (panel.is_dense(&Steps::to, size)) {
+        kernel.convert(from, {panel.at.to, dtype}, panel.count(), streams);
+        return;
+      }
+      kernel.convert(from, {address_of(converted_), dtype}, panel.count(), false);
+      from.address = address_of(converted_);
     }
-    kernel.copy(panel.with(&Steps::from, from, size), size, streams);
+    kernel.copy(panel.with(&Steps::from, pointer_to(from.address), size), size, streams);
   }
 
   void move(const Panel& panel, const Walk& walk) {
@@ -54,12 +63,12 @@ class Mover {
     const bool has_wide_rows =
         panel.run.step.to == size && panel.run.size * size >= kStreamedRowBytes;
     const bool copies_rows = has_wide_rows && panel.run.step.from == size && !panel.shifts_run;
-    const bool gathers =
-        streams && !copies_rows && (has_wide_rows || panel.is_dense(&Steps::to, size));
+    const bool gathers = streams && !copies_rows && !panel.shifts &&
+                         panel.count() * size <= kCrossedPanelBytes &&
+                         (has_wide_rows || panel.is_dense(&Steps::to, size));
     if (converts || gathers) {
-      write(read(panel, walk.from_type), converts ? walk.from_type : walk.to_type, panel,
-            walk.to_type);
-    } else if (panel.at.from != panel.at.to || panel.shifts != nullptr) {
+      write(read(panel, converts ? walk.from_type : walk.to_type), panel, walk.to_type);
+    } else {
       kernel.copy(panel, size, streams);
     }
   }
@@ -68,8 +77,8 @@ class Mover {
   const bool streams;
 
  private:
-  alignas(64) std::byte read_[kPanelBytes];
-  alignas(64) std::byte converted_[kPanelBytes];
+  alignas(64) std::byte read_[kCrossedPanelBytes];
+  alignas(64) std::byte converted_[kCrossedPanelBytes];
 };
 
 /// Calls `visit(mover, panel)` for each panel of at most `most` elements.

@@ -10,8 +10,15 @@
 
 #include "cpu/vector-inl.h"
 #include "math/convert.h"
-#include "ops/array/cpu/kernels.h"
+#include "ops/array/cpu/bytes-inl.h"
 #include "ops/array/engine.h"
+
+// No turn of the next loop reads what an earlier one wrote, though its arrays may be the same.
+#ifdef __clang__
+#define LOGITKIT_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define LOGITKIT_INDEPENDENT _Pragma("GCC ivdep")
+#endif
 
 HWY_BEFORE_NAMESPACE();
 namespace logitkit::arrays::host::HWY_NAMESPACE {
@@ -32,98 +39,154 @@ void convert_floats(const From* from, To* to, std::int64_t count) {
   }
 }
 
+inline constexpr std::int64_t kBatch = 512;  // The most elements that a stage takes.
+
+/// Each element may be written where it was read.
+using Stage = void (*)(const void* from, void* to, std::int64_t count);
+
 template <class From>
-HWY_NOINLINE void widen_all(const From* from, Wide<From>* to, std::int64_t count) {
+void widen_stage(const void* source, void* target, std::int64_t count) {
+  const auto* const from = static_cast<const From*>(source);
+  auto* const to = static_cast<Wide<From>*>(target);
   if constexpr (kIsHalf<From>) {
     convert_floats(from, to, count);
   } else {
+    LOGITKIT_INDEPENDENT
     for (std::int64_t at = 0; at < count; ++at) to[at] = widened(from[at]);
   }
 }
 
-inline constexpr std::int64_t kBatch = 512;  // Of the elements between two stages.
-
 template <class From, class To>
-HWY_NOINLINE void narrow_all(const From* from, To* to, std::int64_t count) {
+HWY_NOINLINE void narrow_stage(const void* source, void* target, std::int64_t count) {
+  const auto* const from = static_cast<const From*>(source);
+  auto* const to = static_cast<To*>(target);
   if constexpr (!kIsHalf<To>) {
+    LOGITKIT_INDEPENDENT
     for (std::int64_t at = 0; at < count; ++at) to[at] = narrowed<To>(from[at]);
   } else if constexpr (std::is_same_v<From, float>) {
     convert_floats(from, to, count);
   } else {
     float odd[kBatch];
     for (std::int64_t at = 0; at < count; ++at) odd[at] = rounded_to_odd(from[at]);
-    narrow_all(odd, to, count);
+    narrow_stage<float, To>(odd, to, count);
   }
 }
 
-template <class From>
-HWY_NOINLINE void narrow_to(const From* from, void* to, DType to_type, std::int64_t count) {
-  dispatch_type(to_type, [&]<class To>(std::type_identity<To>) {
-    // Integers wrap alike, signed or not.
-    constexpr bool kWraps = std::is_integral_v<From> && std::is_integral_v<To>;
-    narrow_all(from, static_cast<std::conditional_t<kWraps, BitsOf<To>, To>*>(to), count);
-  });
+class Conversion {
+ public:
+  Conversion(DType from_type, DType to_type) {
+    dispatch_type(from_type, [&]<class From>(std::type_identity<From>) {
+      using Middle = Wide<From>;
+      last_ = dispatch_type(to_type, []<class To>(std::type_identity<To>) -> Stage {
+        // Integers wrap alike, signed or not.
+        constexpr bool kWraps = std::is_integral_v<Middle> && std::is_integral_v<To>;
+        return narrow_stage<Middle, std::conditional_t<kWraps, BitsOf<To>, To>>;
+      });
+      if constexpr (!std::is_same_v<From, Middle>) {
+        (to_type == dtype_of<Middle>() ? last_ : first_) = widen_stage<From>;
+      }
+    });
+  }
+
+  HWY_INLINE void operator()(const void* from, void* to, std::int64_t count) const {
+    alignas(kLineBytes) std::uint64_t wide[kBatch];
+    if (first_ != nullptr) first_(from, wide, count);
+    last_(first_ != nullptr ? wide : from, to, count);
+  }
+
+ private:
+  Stage first_ = nullptr;
+  Stage last_ = nullptr;
+};
+
+/// Calls `make(first, count, to)` for a batch of the result at a time. Memory is fastest when a
+/// core reads and writes all of its streams at once, so a batch reads only a few lines of each
+/// source.
+template <class Make>
+HWY_INLINE void in_batches(const Dense& result, std::int64_t count, int source_size, bool streams,
+                           Make make) {
+  const std::int64_t size = size_of(result.dtype);
+  const std::int64_t each = kBatch / source_size;
+  const std::int64_t to = result.address;
+  alignas(kLineBytes) std::uint64_t batch[kBatch];
+  std::int64_t end = each - to % kLineBytes / size;
+  for (std::int64_t first = 0; first < count; first = std::exchange(end, end + each)) {
+    const std::int64_t length = lesser(end, count) - first;
+    make(first, length, streams ? batch : pointer_to<void>(to + first * size));
+    if (streams) write(batch, to + first * size, length * size, true);
+  }
 }
 
-inline void convert(const void* from, DType from_type, void* to, DType to_type,
-                    std::int64_t count) {
-  dispatch_type(from_type, [&]<class From>(std::type_identity<From>) {
-    for (std::int64_t first = 0; first < count; first += kBatch) {
-      const From* const source = static_cast<const From*>(from) + first;
-      void* const target = static_cast<std::byte*>(to) + first * size_of(to_type);
-      const std::int64_t size = lesser(count - first, kBatch);
-      if constexpr (std::is_same_v<From, Wide<From>>) {
-        narrow_to(source, target, to_type, size);
-      } else if (to_type == dtype_of<Wide<From>>()) {
-        widen_all(source, static_cast<Wide<From>*>(target), size);
-      } else {
-        Wide<From> wide[kBatch];
-        widen_all(source, wide, size);
-        narrow_to(wide, target, to_type, size);
-      }
-    }
-  });
+inline void convert(Dense from, Dense to, std::int64_t count, bool streams) {
+  const Conversion conversion(from.dtype, to.dtype);
+  const int size = size_of(from.dtype);
+  in_batches(to, count, streams ? size : 1, streams,
+             [&](std::int64_t first, std::int64_t length, void* target) LOGITKIT_INLINE_LAMBDA {
+               conversion(pointer_to(from.address + first * size), target, length);
+             });
 }
 
 template <class Total, class T>
-HWY_NOINLINE void add_all(const T* __restrict terms, Total* __restrict totals, std::int64_t count) {
+void add_stage(const Total* totals, const void* source, Total* sums, std::int64_t count) {
+  const auto* const terms = static_cast<const T*>(source);
   std::int64_t at = 0;
   if constexpr (std::is_same_v<Total, float>) {
     for (; at + vectors::kLanes <= count; at += vectors::kLanes) {
-      vectors::store(hwy::HWY_NAMESPACE::Add(vectors::load(totals + at), vectors::load(terms + at)),
-                     totals + at);
+      vectors::store(hn::Add(vectors::load(totals + at), vectors::load(terms + at)), sums + at);
     }
+    // NOLINTNEXTLINE(clang-diagnostic-unknown-pragmas)
 #pragma GCC novector
-    for (; at < count; ++at) totals[at] = plus(totals[at], terms[at]);
+    for (; at < count; ++at) sums[at] = plus(totals[at], terms[at]);
   }
-  for (; at < count; ++at) totals[at] = plus(totals[at], terms[at]);
-}
-
-inline void add(const void* terms, DType term_type, void* totals, DType total_type,
-                std::int64_t count, bool is_first) {
-  if (is_first) {
-    convert(terms, term_type, totals, total_type, count);
-    return;
-  }
-  dispatch_total(total_type, [&]<class Total>(std::type_identity<Total>) {
-    dispatch_type(term_type, [&]<class T>(std::type_identity<T>) {
-      if constexpr (kCanAdd<Total, T>)
-        add_all(static_cast<const T*>(terms), static_cast<Total*>(totals), count);
-    });
-  });
+  LOGITKIT_INDEPENDENT
+  for (; at < count; ++at) sums[at] = plus(totals[at], terms[at]);
 }
 
 template <class Total>
-void divide_all(Total* totals, std::int64_t count, Total divisor) {
-  for (std::int64_t at = 0; at < count; ++at) totals[at] /= divisor;
+void add_as(const Addition& job) {
+  using AddStage = void (*)(const Total*, const void*, Total*, std::int64_t);
+  AddStage stages[Addition::kMostTerms];
+  std::ranges::transform(job.terms, stages, [](const Dense& term) {
+    return dispatch_type(term.dtype, []<class T>(std::type_identity<T>) -> AddStage {
+      if constexpr (kCanAdd<Total, T>)
+        return add_stage<Total, T>;
+      else
+        return nullptr;
+    });
+  });
+  constexpr DType kTotal = dtype_of<Total>();
+  const Conversion start(job.terms[0].dtype, kTotal);
+  const Conversion finish(kTotal, job.result.dtype);
+  const auto divisor = static_cast<Total>(job.divisor);
+  const bool ends_with_sum = job.terms.size() > 1 && job.divisor == 1 && job.result.dtype == kTotal;
+  alignas(kLineBytes) Total totals[kBatch];
+  in_batches(job.result, job.count, size_of(job.terms[0].dtype), job.streams,
+             [&](std::int64_t first, std::int64_t length, void* target) LOGITKIT_INLINE_LAMBDA {
+               const auto read = [&](const Dense& term) LOGITKIT_INLINE_LAMBDA {
+                 return pointer_to<const Total>(term.address + first * size_of(term.dtype));
+               };
+               const Total* so_far = read(job.terms[0]);
+               if (job.terms[0].dtype != kTotal)
+                 start(std::exchange(so_far, totals), totals, length);
+               for (std::size_t place = 1; place < job.terms.size(); ++place) {
+                 Total* const sums = ends_with_sum && place + 1 == job.terms.size()
+                                         ? static_cast<Total*>(target)
+                                         : totals;
+                 stages[place](std::exchange(so_far, totals), read(job.terms[place]), sums, length);
+               }
+               if (ends_with_sum) return;
+               if (std::is_floating_point_v<Total> && job.divisor > 1) {
+                 LOGITKIT_INDEPENDENT
+                 for (std::int64_t at = 0; at < length; ++at) totals[at] = so_far[at] / divisor;
+                 so_far = totals;
+               }
+               finish(so_far, target, length);
+             });
 }
 
-inline void divide(void* totals, DType total_type, std::int64_t count, std::int64_t divisor) {
-  if (total_type == DType::kFloat32) {
-    divide_all(static_cast<float*>(totals), count, static_cast<float>(divisor));
-  } else {
-    divide_all(static_cast<double*>(totals), count, static_cast<double>(divisor));
-  }
+inline void add(const Addition& job) {
+  dispatch_total(job.accumulator,
+                 [&]<class Total>(std::type_identity<Total>) { add_as<Total>(job); });
 }
 
 template <class T>

@@ -12,12 +12,36 @@ namespace logitkit::arrays::host {
 
 inline constexpr std::int64_t kPanelBytes = 16 << 10;
 
+inline constexpr std::int64_t kCrossedPanelBytes = 64
+                                                   << 10;  // Long rows, whichever way it is read.
+inline constexpr std::int64_t kTaskBytes = 256 << 10;
+inline constexpr std::int64_t kLineBytes = 64;
+inline constexpr std::int64_t kBytesAhead = 2048;  // Of a stream, whose pages stop the hardware.
+
+/// Asks for some bytes, a little while before they are needed.
+inline void prefetch(std::int64_t first, std::int64_t bytes) {
+  for (std::int64_t offset = 0; offset < bytes; offset += kLineBytes) {
+    __builtin_prefetch(pointer_to(first + offset));
+  }
+}
+
+/// What indices add to a source.
+struct Shifts {
+  const std::int64_t* indices = nullptr;  ///< Null is none.
+  std::int64_t size = 0;                  ///< Added to a negative one.
+  std::int64_t step = 1;
+
+  LOGITKIT_RULE std::int64_t operator[](std::int64_t place) const {
+    return (indices[place] + (indices[place] >> 63 & size)) * step;
+  }
+  explicit operator bool() const { return indices != nullptr; }
+};
+
 struct Panel {
   Steps at;
   Axis run;
   Axis lines;
-  /// What indices add to the source: for each line, or if `shifts_run`, for each place in a run.
-  const std::int64_t* shifts = nullptr;
+  Shifts shifts = {};  ///< For each line, or if `shifts_run`, for each place in a run.
   bool shifts_run = false;
 
   [[nodiscard]] std::int64_t count() const { return run.size * lines.size; }
@@ -26,7 +50,7 @@ struct Panel {
   [[nodiscard]] bool is_dense(std::int64_t Steps::* side, int size) const {
     return (run.size == 1 || run.step.*side == size) &&
            (lines.size == 1 || lines.step.*side == run.size * size) &&
-           (side == &Steps::to || shifts == nullptr);
+           (side == &Steps::to || !shifts);
   }
 
   /// The same with one side in a buffer, end to end.
@@ -35,7 +59,7 @@ struct Panel {
     panel.at.*side = address_of(buffer);
     panel.run.step.*side = size;
     panel.lines.step.*side = run.size * size;
-    if (side == &Steps::from) panel.shifts = nullptr;
+    if (side == &Steps::from) panel.shifts = {};
     return panel;
   }
 
@@ -60,7 +84,11 @@ class Panels {
     const std::int64_t least_height =
         walk.crossing() == lines_ ? lesser(lines, kCrossedBytes / size_of(walk.from_type)) : 1;
     width_ = lesser(run, greater<std::int64_t>(most / least_height, 1));
-    height_ = lesser(lines, most / width_);
+    // The panels across any finer axes share their cache lines.
+    std::int64_t sharing = 1;
+    for (int place = 1; place < lines_ && least_height == 1; ++place)
+      sharing *= walk.axes[place].size;
+    height_ = lesser(lines, greater<std::int64_t>(most / width_ / sharing, 1));
     count_ = walk.count() / (run * lines) * divide_up(run, width_) * divide_up(lines, height_);
   }
 
@@ -93,7 +121,6 @@ class Panels {
 /// Calls `visit(first, end)` for ranges of `count` items, on as many threads as the bytes repay.
 template <class Visit>
 void share_ranges(const Context& context, std::int64_t count, std::int64_t bytes, Visit visit) {
-  constexpr std::int64_t kTaskBytes = 256 << 10;
   constexpr std::int64_t kBytesAnElement = 8;  // Of the arithmetic that `threads_for` has in mind.
   const int threads = bytes > kTaskBytes ? threads_for(context, bytes / kBytesAnElement) : 1;
   if (threads == 1) {

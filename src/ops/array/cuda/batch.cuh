@@ -139,7 +139,10 @@ inline void move(const Context& context, std::span<const Walk> walks) {
   std::erase_if(others, [&](const Walk* walk) {
     return (walks.size() <= kFew || walk->count() >= kWorthALaunch) && transpose(context, *walk);
   });
-  const auto parts = others.size() == 1 ? cut_odd_end(*others[0], [](const Walk& walk) { return move_group(walk); }) : std::nullopt;
+  const auto parts =
+      others.size() == 1
+          ? cut_odd_end(*others[0], [](const Walk& walk) { return move_group(walk); })
+          : std::nullopt;
   if (parts) others = {&parts->first, &parts->second};
   move_side_by_side(context, others);
 }

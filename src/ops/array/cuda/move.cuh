@@ -2,6 +2,8 @@
 
 // The copy of one walk, plain or by indices.
 
+#include <algorithm>
+
 #include "ops/array/cuda/values.cuh"
 #include "ops/array/engine.h"
 
@@ -19,7 +21,11 @@ inline int move_turns(const Walk& walk, int group) {
 
 inline Spreader move_spreader(const Walk& walk) {
   const int group = move_group(walk);
-  return {walk, group, move_turns(walk, group)};
+  int turns = move_turns(walk, group);
+  // Memory does best with few blocks' bytes in flight, unless many of them come from L2.
+  const auto is_broadcast = [](const Axis& axis) { return axis.step.from == 0; };
+  if (turns == turns_for(kWidestWord) && std::ranges::none_of(walk.all(), is_broadcast)) turns /= 2;
+  return {walk, group, turns};
 }
 
 template <int kMostTurns = turns_for(1), class From>

@@ -51,7 +51,8 @@ __device__ __forceinline__ std::int64_t scan_chunk(const Counts& job, const Colu
 static __global__ void __launch_bounds__(kThreads) chunk_totals_kernel(Counts job) {
   const std::int64_t first = std::int64_t{blockIdx.x} * kChunk + threadIdx.x;
   const Track track{address_of(job.counts.at<void>(first)), kThreads * job.counts.stride,
-                    static_cast<int>(divide_up<std::int64_t>(lesser<std::int64_t>(job.size - first, kChunk), kThreads))};
+                    static_cast<int>(divide_up<std::int64_t>(
+                        lesser<std::int64_t>(job.size - first, kChunk), kThreads))};
   follow_prior_kernel();
   std::int64_t counts[kCountsEach];
   track.load_indices(job.counts.dtype, counts);
@@ -121,7 +122,8 @@ static __global__ void __launch_bounds__(kThreads, 6) expand_kernel(Counts job, 
         }
         const std::int64_t index = chunk >= 0 ? chunk * kChunk + slice : job.size;
         Word word = word_of<Word>(out.origin.from == 0 ? index : 0, 0);
-        if (out.origin.from != 0 && index < job.size) word = __ldg(&element_at<Word>(out.origin.from + index * out.step.from));
+        if (out.origin.from != 0 && index < job.size)
+          word = __ldg(&element_at<Word>(out.origin.from + index * out.step.from));
         element_at<Word>(out.origin.to + (begin - out.first + place) * out.step.to) = word;
       }
     });
@@ -137,7 +139,8 @@ static __global__ void __launch_bounds__(kThreads, 6) expand_kernel(Counts job, 
       scan_chunk(job, job.counts, job.size, chunk, totals);
 #pragma unroll
       for (int item = 0; item < kCountsEach; ++item) {
-        ends[threadIdx.x * kCountsEach + item] = lesser(greater<std::int64_t>(before + totals[item], 0), size);
+        ends[threadIdx.x * kCountsEach + item] =
+            lesser(greater<std::int64_t>(before + totals[item], 0), size);
       }
       __syncthreads();
       end = static_cast<int>(lesser(job.ends[chunk] - begin, size));
@@ -155,11 +158,13 @@ inline void repeat(const Context& context, const Repetition& job) {
   // A slice of one word is copied as soon as it is found. Others go by way of their indices.
   const Steps step{.from = job.lookup.source.axes[0].step.from, .to = job.axis.step.to};
   const std::int64_t elements = job.slice.count();
-  const bool is_word = job.lookup.source.rank == 1 && job.lookup.size > 0 && !job.slice.converts() &&
+  const bool is_word = job.lookup.source.rank == 1 && job.lookup.size > 0 &&
+                       !job.slice.converts() &&
                        elements == move_group(job.slice, step.from | step.to);
-  const int index_bytes = size_of(job.lookup.dtype);
-  const std::int64_t part = is_word || elements == 0 ? 0 : lesser(total, kScratchBytes / index_bytes);
-  const cuda::Temporary scratch(context, chunks * sizeof(std::int64_t) + part * index_bytes);
+  constexpr int kIndexBytes = sizeof(std::int64_t);
+  const std::int64_t part =
+      is_word || elements == 0 ? 0 : lesser(total, kScratchBytes / kIndexBytes);
+  const cuda::Temporary scratch(context, chunks * sizeof(std::int64_t) + part * kIndexBytes);
   auto* const ends = reinterpret_cast<std::int64_t*>(scratch.data());
   const Counts counts{job.counts, job.lookup.size, total, chunks, ends};
   launch<chunk_totals_kernel>(context, chunks, kThreads, counts);
@@ -170,15 +175,19 @@ inline void repeat(const Context& context, const Repetition& job) {
   const auto expand = [&](Expansion out) {
     const std::int64_t places = out.end - out.first;
     const std::int64_t share = places / (4 * cuda::multiprocessors(context.device()));
-    out.each_block = static_cast<int>(std::clamp<std::int64_t>(round_up<std::int64_t>(share, kThreads), kThreads, kMostPlaces));
-    launch<expand_kernel>(context, divide_up<std::int64_t>(places, out.each_block), kThreads, counts, out);
+    out.each_block = static_cast<int>(
+        std::clamp<std::int64_t>(round_up<std::int64_t>(share, kThreads), kThreads, kMostPlaces));
+    launch<expand_kernel>(context, divide_up<std::int64_t>(places, out.each_block), kThreads,
+                          counts, out);
   };
   if (is_word && total > 0) {
-    expand({0, total, job.slice.origin, step, static_cast<int>(elements) * size_of(job.slice.to_type)});
+    expand({0, total, job.slice.origin, step,
+            static_cast<int>(elements) * size_of(job.slice.to_type)});
   }
   for (std::int64_t first = 0; part > 0 && first < total; first += part) {
     const std::int64_t size = lesser(part, total - first);
-    expand({first, first + size, {.to = address_of(ends + chunks)}, {.to = index_bytes}, index_bytes});
+    expand(
+        {first, first + size, {.to = address_of(ends + chunks)}, {.to = kIndexBytes}, kIndexBytes});
     pick(context, job.part(first, size, ends + chunks), job.lookup);
   }
 }

@@ -58,7 +58,8 @@ inline DType find_max(const Context& context, const Walk& walk, std::int64_t lin
   const cuda::DeviceGuard guard(context.device());
   // Groups and turns both run along the finest axis within a line, so that places rise. Past the
   // rank there is an axis of size 1.
-  const auto* const within = std::ranges::find(walk.axes, 0, [](const Axis& axis) { return axis.step.from; });
+  const auto* const within =
+      std::ranges::find(walk.axes, 0, [](const Axis& axis) { return axis.step.from; });
   const auto loop = static_cast<int>(within - walk.axes);
   const int group = loop == 0 && within->size > kQuad ? value_group(walk, Source::kNone) : 1;
   Walk padded = walk;

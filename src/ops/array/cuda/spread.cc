@@ -8,7 +8,6 @@ namespace logitkit::arrays::gpu {
 namespace {
 
 constexpr int kWarp = 32;
-constexpr int kSectorBytes = 32;
 
 /// Moves one item of an order forward.
 void promote(std::array<int, kMostAxes>& order, int from, int to) {
@@ -19,15 +18,16 @@ void promote(std::array<int, kMostAxes>& order, int from, int to) {
 
 int group_of(const Walk& walk, int most, Source source, std::int64_t also) {
   if (walk.rank == 0) return 1;
-  const auto allowed = [&](std::int64_t Steps::* side, DType dtype) {
+  const auto allowed = [&](std::int64_t Steps::* side, DType dtype, std::int64_t bits) {
     if (walk.axes[0].step.*side != size_of(dtype)) return 1;
-    std::int64_t bits = walk.origin.*side | also;
+    bits |= walk.origin.*side;
     for (const Axis& axis : walk.all().subspan(1)) bits |= axis.step.*side;
     if (bits % kWidestWord == 0) return most;
     return std::min(most, static_cast<int>(bits & -bits) / size_of(dtype));
   };
-  int group = allowed(&Steps::to, walk.to_type);
-  if (source == Source::kRead) group = std::min(group, allowed(&Steps::from, walk.from_type));
+  const int group = source == Source::kRead ? std::min(allowed(&Steps::from, walk.from_type, also),
+                                                       allowed(&Steps::to, walk.to_type, 0))
+                                            : allowed(&Steps::to, walk.to_type, also);
   return static_cast<int>(std::gcd(group, walk.axes[0].size));
 }
 
@@ -76,7 +76,8 @@ Spreader::Choice Spreader::with_loop(const Walk& groups, int loop, bool is_force
     const std::int64_t most = axis == 0 ? first_lanes_ : kThreads / threads;
     const std::int64_t tiles = divide_up(wanted, most);
     std::int64_t lanes = divide_up(wanted, tiles);
-    if (axis == 0 && (tiles > 1 || (axis == loop && lanes > kWarp))) {  // Keeps each warp's bytes aligned.
+    if (axis == 0 &&
+        (tiles > 1 || (axis == loop && lanes > kWarp))) {  // Keeps each warp's bytes aligned.
       lanes = std::min(round_up<std::int64_t>(lanes, kWarp), most);
     }
     threads *= static_cast<int>(lanes);

@@ -19,6 +19,7 @@ namespace logitkit::arrays::gpu {
 
 inline constexpr int kThreads = 256;
 inline constexpr int kWidestWord = 16;
+inline constexpr int kSectorBytes = 32;
 
 /// Of a word that is only moved: 32 or 64 bytes a thread keep memory busy.
 LOGITKIT_RULE constexpr int turns_for(int word_bytes) {
@@ -54,7 +55,7 @@ struct Spread {
 enum class Source : std::uint8_t { kRead, kNone };
 
 /// The largest group, up to `most`, that is contiguous and aligned everywhere. `also` has the bits
-/// of any other steps that the addresses take.
+/// of any other steps that the source takes, or if there is none the target.
 int group_of(const Walk& walk, int most, Source source = Source::kRead, std::int64_t also = 0);
 
 /// The same walk, a group at a time.

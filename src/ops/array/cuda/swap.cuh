@@ -11,13 +11,17 @@
 
 namespace logitkit::arrays::gpu {
 
+LOGITKIT_RULE constexpr int swap_turns(int word_bytes) {
+  return lesser(kWidestWord / word_bytes, 8);
+}
+
 static __global__ void __launch_bounds__(kThreads)
     swap_kernel(const __grid_constant__ Spread spread) {
   const Seat seat(spread, blockIdx.x);
   follow_prior_kernel();
   dispatch_word(spread.group * bytes_of(spread.to_type), [&]<class Word>(std::type_identity<Word>) {
-    Word first[turns_for(sizeof(Word)) / 2];
-    Word second[turns_for(sizeof(Word)) / 2];
+    Word first[swap_turns(sizeof(Word))];
+    Word second[swap_turns(sizeof(Word))];
     seat.from().load(first);
     seat.to().load(second);
     seat.from().store(second);
@@ -30,7 +34,7 @@ inline void swap(const Context& context, const Walk& walk) {
   if (transpose(context, walk, true)) return;
   const int size = size_of(walk.to_type);
   const int group = group_of(walk, kWidestWord / size);
-  launch_spread<swap_kernel>(context, Spreader(walk, group, turns_for(group * size) / 2), walk);
+  launch_spread<swap_kernel>(context, Spreader(walk, group, swap_turns(group * size)), walk);
 }
 
 /// The net effect of a *window* of swaps in a row: which slices go where.
@@ -92,7 +96,8 @@ static __global__ void __launch_bounds__(Window::kSwaps)
     }
   }
   const auto offset_of = [&](int slot) {
-    return (slot < kOwn ? first + slot : static_cast<std::int64_t>(hashed[slot - kOwn])) * axis.step.to;
+    return (slot < kOwn ? first + slot : static_cast<std::int64_t>(hashed[slot - kOwn])) *
+           axis.step.to;
   };
   Window& window = windows[blockIdx.x];
   for (int slot = own; slot < kOwn + kHashed; slot += kOwn) {
@@ -111,8 +116,9 @@ inline constexpr int kPermuteTurns = 8;
 template <class Word>
 __global__ void __launch_bounds__(kPermuteThreads, 2)
     permute_kernel(const __grid_constant__ Walk slice, std::int64_t words, int lane_bits,
-                   const Window* window, const Window* end) {
-  const std::int64_t word = (std::int64_t{blockIdx.x} << lane_bits) + (threadIdx.x & ((1U << lane_bits) - 1));
+                   const Window* window, const Window* end, bool fetches_ahead) {
+  const std::int64_t word =
+      (std::int64_t{blockIdx.x} << lane_bits) + (threadIdx.x & ((1U << lane_bits) - 1));
   const std::int64_t column = slice.at(word, slice.origin).to;
   follow_prior_kernel();
   for (; window != end; ++window) {
@@ -125,9 +131,21 @@ __global__ void __launch_bounds__(kPermuteThreads, 2)
       }
     };
     Word held[kPermuteTurns];
-    for_each_move([&](int turn, const Window::Move& move) { held[turn] = element_at<Word>(column + move.from); });
+    for_each_move([&](int turn, const Window::Move& move) {
+      held[turn] = element_at<Word>(column + move.from);
+    });
+    // Memory is slow to give strips, so the blocks share out the next window's whole slices.
+    if (fetches_ahead && window + 1 != end) {
+      for (unsigned move = blockIdx.x + threadIdx.x * gridDim.x; move < window[1].count;
+           move += gridDim.x * kPermuteThreads) {
+        cuda::prefetch_span(pointer_to(slice.origin.to + window[1].moves[move].from),
+                            words * sizeof(Word));
+      }
+    }
     __syncthreads();
-    for_each_move([&](int turn, const Window::Move& move) { element_at<Word>(column + move.to) = held[turn]; });
+    for_each_move([&](int turn, const Window::Move& move) {
+      element_at<Word>(column + move.to) = held[turn];
+    });
     __syncthreads();
   }
 }
@@ -138,19 +156,29 @@ inline void swap_slices(const Context& context, const SliceSwaps& job) {
   const int group = group_of(job.slice, kWidestWord / size, Source::kNone, job.axis.step.to);
   const Walk slice = grouped(job.slice, group);
   const std::int64_t words = slice.count();
-  const std::int64_t moves = lesser(job.axis.size, 2 * lesser<std::int64_t>(job.count, Window::kSwaps));
-  const std::int64_t room = kPermuteThreads * kPermuteTurns / greater<std::int64_t>(moves, kPermuteTurns);
-  const int lane_bits = static_cast<int>(std::bit_width<std::uint64_t>(lesser(room, 2 * words - 1))) - 1;
-  const auto windows_for = [](std::int64_t swaps) { return divide_up<std::int64_t>(swaps, Window::kSwaps); };
-  const std::int64_t most = lesser<std::int64_t>(job.count, kScratchBytes / sizeof(Window) * Window::kSwaps);
+  const std::int64_t moves =
+      lesser(job.axis.size, 2 * lesser<std::int64_t>(job.count, Window::kSwaps));
+  const std::int64_t room =
+      kPermuteThreads * kPermuteTurns / greater<std::int64_t>(moves, kPermuteTurns);
+  const int lane_bits =
+      static_cast<int>(std::bit_width<std::uint64_t>(lesser(room, 2 * words - 1))) - 1;
+  const bool fetches_ahead = group * size == kWidestWord && slice.rank == 1 &&
+                             slice.axes[0].step.to == kWidestWord &&
+                             4 * moves * words * kWidestWord <= cuda::cache_bytes(context.device());
+  const auto windows_for = [](std::int64_t swaps) {
+    return divide_up<std::int64_t>(swaps, Window::kSwaps);
+  };
+  const std::int64_t most =
+      lesser<std::int64_t>(job.count, kScratchBytes / sizeof(Window) * Window::kSwaps);
   const cuda::Temporary scratch(context, windows_for(most) * sizeof(Window));
   auto* const windows = reinterpret_cast<Window*>(scratch.data());
   for (std::int64_t first = 0; first < job.count; first += most) {
     const std::int64_t count = windows_for(lesser(most, job.count - first));
-    launch<compose_kernel>(context, count, Window::kSwaps, job.swaps, first, job.count, job.axis, windows);
+    launch<compose_kernel>(context, count, Window::kSwaps, job.swaps, first, job.count, job.axis,
+                           windows);
     dispatch_word(group * size, [&]<class Word>(std::type_identity<Word>) {
       launch<permute_kernel<Word>>(context, ((words - 1) >> lane_bits) + 1, kPermuteThreads, slice,
-                                   words, lane_bits, windows, windows + count);
+                                   words, lane_bits, windows, windows + count, fetches_ahead);
     });
   }
 }

@@ -207,10 +207,12 @@ inline bool transpose(const Context& context, const Walk& elements, bool swaps =
   const bool is_aligned = group_of(rows, widest) == widest && job.across.size % widest == 0;
   dispatch_size(size, [&]<class Bits>(std::type_identity<Bits>) {
     const auto run = [&]<int kGroup> {
-      swaps ? launch<transpose_both_kernel<Bits, kGroup>>(context, blocks, kThreads, job, job.mirror())
+      swaps ? launch<transpose_both_kernel<Bits, kGroup>>(context, blocks, kThreads, job,
+                                                          job.mirror())
             : launch<transpose_kernel<Bits, kGroup>>(context, blocks, kThreads, job);
     };
-    is_aligned ? run.template operator()<kWidestWord / sizeof(Bits)>() : run.template operator()<1>();
+    is_aligned ? run.template operator()<kWidestWord / sizeof(Bits)>()
+               : run.template operator()<1>();
   });
   return true;
 }

@@ -48,7 +48,8 @@ static __global__ void __launch_bounds__(kThreads)
   const int size = bytes_of(spread.to_type);
   // Of a word's bytes, so many are filled. The count may pass either end.
   int filled = static_cast<int>(lesser(greater(seat.at.index, -kFar), kFar));
-  filled = slope == 0 ? (filled + 1) * kWidestWord : (filled + (slope > 0 ? spread.group : 1)) * size;
+  filled =
+      slope == 0 ? (filled + 1) * kWidestWord : (filled + (slope > 0 ? spread.group : 1)) * size;
   const int growth = static_cast<int>(seat.step.index) * (slope == 0 ? kWidestWord : size);
   if (seat.turns == 0 || greater(filled, filled + growth * seat.turns) <= 0) return;
   if (value != nullptr) {
@@ -60,6 +61,9 @@ static __global__ void __launch_bounds__(kThreads)
   dispatch_word(spread.group * size, [&]<class Word>(std::type_identity<Word>) {
 #pragma unroll 2
     for (Track to = seat.to(); to.turns > 0; to = to.after(1), filled += growth) {
+      // L2 is slow to complete a sector that was written in part, unless it has fetched it.
+      if (slope != 0 && filled > 0 && filled < kSectorBytes)
+        cuda::prefetch_to_l2(pointer_to(to.first));
       if (filled >= int{sizeof(Word)}) {
         element_at<Word>(to.first) = word_of<Word>(bits, bits);
       } else if (filled > 0) {
