@@ -12,6 +12,10 @@ namespace {
 
 using nb::handle;
 
+nb::object python_helper(const char* name) {
+  return nb::module_::import_("logitkit._arrays").attr(name);
+}
+
 /// One call. Its first array says where it runs, and which library makes its result.
 class ArrayCall {
  public:
@@ -21,9 +25,11 @@ class ArrayCall {
     return {op_, name, value};
   }
 
-  View input(const char* name, handle value) { return noted(arrays.numbers({op_, name, value})); }
+  View input(const char* name, handle value) {
+    return noted(value, arrays.numbers({op_, name, value}));
+  }
   MutableView written(const char* name, handle value, std::optional<DType> named = {}) {
-    return noted(arrays.output({op_, name, value}, named));
+    return noted(value, arrays.output({op_, name, value}, named));
   }
 
   /// `read(name, item)` for each item of a list or a tuple.
@@ -37,8 +43,12 @@ class ArrayCall {
     std::vector<decltype(read(name, list))> views;
     views.reserve(items_.size());
     for (const handle item : items_) {
-      const std::string label = name + ('[' + std::to_string(views.size()) + ']');
-      views.push_back(read(label.c_str(), item));
+      try {
+        views.push_back(read(name, item));
+      } catch (const Error&) {  // Only now is it worth naming the item.
+        read((name + ('[' + std::to_string(views.size()) + ']')).c_str(), item);
+        throw;
+      }
     }
     return views;
   }
@@ -62,8 +72,9 @@ class ArrayCall {
   }
 
   template <class Array>
-  Array noted(const Array& view) {
+  Array noted(handle value, const Array& view) {
     if (!device_) {
+      first_ = value;
       device_ = view.device;
       api_ = arrays.api();
     }
@@ -71,7 +82,14 @@ class ArrayCall {
   }
 
   [[nodiscard]] std::optional<DType> named(handle dtype) const {
-    return argument("dtype", dtype).optional(&Argument::any_type);
+    if (dtype.is_none()) return std::nullopt;
+    // Printing a NumPy type takes longer than a small op, so each spelling is read only once.
+    static const handle known = nb::dict().release();
+    if (PyObject* const code = PyDict_GetItem(known.ptr(), dtype.ptr()))
+      return static_cast<DType>(PyLong_AsLong(code));
+    const DType type = argument("dtype", python_helper("dtype_name")(dtype)).any_type();
+    known[dtype] = static_cast<int>(type);
+    return type;
   }
 
   /// Calls `body(context)` without the GIL.
@@ -89,8 +107,10 @@ class ArrayCall {
       const nb::object array = model_ != nullptr
                                    ? new_array_like(api_, *model_, type)
                                    : new_array(api_, device_.value_or(Device::cpu()), type, shape);
-      keep(array);
-      return arrays.output(argument("out", array));
+      keep(api_ != nullptr || array.type().is(first_.type())
+               ? array
+               : python_helper("in_kind_of")(first_, array));
+      return arrays.fresh(argument("out", array));
     };
     return {.make = make, .dtype = named(dtype)};
   }
@@ -115,6 +135,7 @@ class ArrayCall {
 
  private:
   const char* op_;
+  handle first_;
   std::optional<Device> device_;
   const DLPackExchangeAPI* api_ = nullptr;
   const View* model_ = nullptr;
@@ -229,7 +250,7 @@ nb::object py_is_max(ArrayCall& call, handle array, handle axis, handle dtype, h
 nb::object py_one_hot(ArrayCall& call, handle places, handle depth, handle axis, handle dtype,
                       handle out) {
   const View indices = call.indices("indices", places);
-  if (out.is_none()) call.noted(indices);
+  if (out.is_none()) call.noted(places, indices);
   const std::int64_t size = call.argument("depth", depth).integer();
   const OneHotOptions options{.axis = call.argument("axis", axis).integer()};
   return call.make(dtype, out, [&](const Context& context, const Output& output) {

@@ -248,12 +248,20 @@ std::optional<MutableView> Arrays::optional_output(const Argument& argument) {
   return argument.is_none() ? std::nullopt : std::optional(output(argument));
 }
 
+MutableView Arrays::fresh(const Argument& argument) {
+  return api_ != nullptr && !is_ndarray(argument.value) ? from_exchange_api(argument, *api_).view
+                                                        : output(argument);
+}
+
 std::optional<Arrays::Imported> Arrays::import(const Argument& argument) {
   const nb::handle value = argument.value;
   if (is_ndarray(value)) return from_buffer(argument);
   if (PyNumber_Check(value.ptr()) != 0 && PySequence_Check(value.ptr()) == 0 &&
-      (PyLong_CheckExact(value.ptr()) || !nb::hasattr(value, "__dlpack__"))) { return std::nullopt; }
+      (PyLong_CheckExact(value.ptr()) || !nb::hasattr(value, "__dlpack__"))) {
+    return std::nullopt;
+  }
   if (const DLPackExchangeAPI* api = exchange_api_of(value.type())) {
+    check_torch_flags(argument);
     return from_exchange_api(argument, *api);
   }
   if (nb::hasattr(value, "__dlpack__")) return from_capsule(argument);
@@ -262,7 +270,6 @@ std::optional<Arrays::Imported> Arrays::import(const Argument& argument) {
 }
 
 Arrays::Imported Arrays::from_exchange_api(const Argument& argument, const DLPackExchangeAPI& api) {
-  check_torch_flags(argument);
   DLTensor tensor;
   if (api.dltensor_from_py_object_no_sync(argument.value.ptr(), &tensor) != 0) {
     argument.fail_type("a dense array with memory of its own");

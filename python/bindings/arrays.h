@@ -39,6 +39,9 @@ class Arrays {
   MutableView output(const Argument& argument, std::optional<DType> named = {});
   std::optional<MutableView> optional_output(const Argument& argument);
 
+  /// An `output` that the call has just made, and so has no flags to check.
+  MutableView fresh(const Argument& argument);
+
   /// The exchange API of the first array that had one, or null.
   [[nodiscard]] const DLPackExchangeAPI* api() const { return api_; }
 

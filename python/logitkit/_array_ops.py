@@ -10,35 +10,31 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from logitkit import _core
-from logitkit._arrays import Array, Axes, Integers, IntegerTable, dtype_name, returned
+from logitkit._arrays import Array, Axes, Integers, IntegerTable
 
 
 def concatenate(
     arrays: Sequence[Array], axis: int | None = 0, *, dtype: object = None, out: Array | None = None
 ) -> Any:
     """Joins arrays along an axis that they have. With None, it is `flatten`."""
-    result = _core.concatenate(arrays, axis, dtype_name(dtype), out)
-    return returned(arrays[0], result, out)
+    return _core.concatenate(arrays, axis, dtype, out)
 
 
 def stack(
     arrays: Sequence[Array], axis: int = 0, *, dtype: object = None, out: Array | None = None
 ) -> Any:
     """Joins arrays of one shape along a new axis."""
-    result = _core.stack(arrays, axis, dtype_name(dtype), out)
-    return returned(arrays[0], result, out)
+    return _core.stack(arrays, axis, dtype, out)
 
 
 def vstack(arrays: Sequence[Array], *, dtype: object = None, out: Array | None = None) -> Any:
     """Joins along the first axis. A vector counts as one row."""
-    result = _core.vstack(arrays, dtype_name(dtype), out)
-    return returned(arrays[0], result, out)
+    return _core.vstack(arrays, dtype, out)
 
 
 def hstack(arrays: Sequence[Array], *, dtype: object = None, out: Array | None = None) -> Any:
     """Joins along the second axis, or vectors end to end."""
-    result = _core.hstack(arrays, dtype_name(dtype), out)
-    return returned(arrays[0], result, out)
+    return _core.hstack(arrays, dtype, out)
 
 
 def flatten(
@@ -53,8 +49,7 @@ def flatten(
 
     With `offset`, they go into `out` from there on, and the rest of `out` stays as it is.
     """
-    result = _core.flatten(arrays, order, offset, dtype_name(dtype), out)
-    return returned(arrays[0], result, out)
+    return _core.flatten(arrays, order, offset, dtype, out)
 
 
 def unstack(
@@ -65,10 +60,7 @@ def unstack(
     out: Sequence[Array] | None = None,
 ) -> Any:
     """A tuple with a separate copy of each slice, in C order over the axes as they are listed."""
-    result = _core.unstack(x, axis, dtype_name(dtype), out)
-    if out is not None or not result or type(result[0]) is type(x):
-        return result
-    return tuple(returned(x, piece, None) for piece in result)
+    return _core.unstack(x, axis, dtype, out)
 
 
 def cast(x: Array, dtype: object = None, *, out: Array | None = None) -> Any:
@@ -76,14 +68,14 @@ def cast(x: Array, dtype: object = None, *, out: Array | None = None) -> Any:
 
     A float becomes an integer by truncating and saturating, and NaN becomes 0. Integers wrap.
     """
-    return returned(x, _core.cast(x, dtype_name(dtype), out), out)
+    return _core.cast(x, dtype, out)
 
 
 def tile(
     x: Array, reps: int | Sequence[int], *, dtype: object = None, out: Array | None = None
 ) -> Any:
     """The whole of `x`, `reps` times along each axis."""
-    return returned(x, _core.tile(x, reps, dtype_name(dtype), out), out)
+    return _core.tile(x, reps, dtype, out)
 
 
 def take(
@@ -96,7 +88,7 @@ def take(
     status: Array | None = None,
 ) -> Any:
     """The slices at `indices`; negative ones count from the end. A bad one on a GPU gives zeros."""
-    return returned(x, _core.take(x, indices, axis, status, dtype_name(dtype), out), out)
+    return _core.take(x, indices, axis, status, dtype, out)
 
 
 def repeat(
@@ -112,12 +104,12 @@ def repeat(
 
     Counts on a GPU need `out`. It is all zeros if one is negative or they do not fill it exactly.
     """
-    return returned(x, _core.repeat(x, repeats, axis, status, dtype_name(dtype), out), out)
+    return _core.repeat(x, repeats, axis, status, dtype, out)
 
 
 def is_max(x: Array, axis: Axes = None, *, dtype: object = None, out: Array | None = None) -> Any:
     """1 at the first maximum over one, several or all axes, and else 0. NaN wins."""
-    return returned(x, _core.is_max(x, axis, dtype_name(dtype), out), out)
+    return _core.is_max(x, axis, dtype, out)
 
 
 def one_hot(
@@ -129,13 +121,12 @@ def one_hot(
     out: Array | None = None,
 ) -> Any:
     """1 at each index along a new axis, in float32 by default. An index outside it gives zeros."""
-    return returned(indices, _core.one_hot(indices, depth, axis, dtype_name(dtype), out), out)
+    return _core.one_hot(indices, depth, axis, dtype, out)
 
 
 def sum_of(arrays: Sequence[Array], *, dtype: object = None, out: Array | None = None) -> Any:
     """The element-wise sum: floats in float32 or wider, integers exactly. `out` may be an input."""
-    result = _core.sum_of(arrays, dtype_name(dtype), out)
-    return returned(arrays[0], result, out)
+    return _core.sum_of(arrays, dtype, out)
 
 
 def mean_of(
@@ -146,8 +137,7 @@ def mean_of(
     out: Array | None = None,
 ) -> Any:
     """The element-wise mean of floats. `propagate` also writes it to every input."""
-    result = _core.mean_of(arrays, propagate, dtype_name(dtype), out)
-    return returned(arrays[0], result, out)
+    return _core.mean_of(arrays, propagate, dtype, out)
 
 
 def fill_upper(x: Array, value: Array | float, diagonal: int = 0) -> Any:

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any, Protocol, TypeAlias, cast
 
 import numpy as np
@@ -41,21 +41,11 @@ def as_list(values: Any) -> list[Any]:
     return list(np.from_dlpack(values).tolist() if hasattr(values, "__dlpack__") else values)
 
 
-# Printing a NumPy type takes longer than a small op.
-_DTYPE_NAMES: dict[object, str] = {}
-
-
 def dtype_name(dtype: object) -> str | None:
     """Reads a string, or a NumPy or PyTorch type."""
     if dtype is None:
         return None
-    try:
-        return _DTYPE_NAMES[dtype]
-    except (KeyError, TypeError):
-        name = str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
-    if isinstance(dtype, Hashable):
-        _DTYPE_NAMES[dtype] = name
-    return name
+    return str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
 
 
 def gpu_index(op: str, device: object) -> int | None:
