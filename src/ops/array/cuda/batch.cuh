@@ -34,12 +34,11 @@ struct Batch {
 
   /// Returns false if there is no room.
   bool add(const Walk& walk) {
-    const Spreader spreader = move_spreader(walk);
-    const Spread spread = spreader.spread(walk);
+    const auto [spread, own_blocks] = plan_move(walk);
     if ((count + 1) * sizeof(Piece) + spread.bytes().size() > first_spread) return false;
     first_spread -= spread.bytes().size();
     std::ranges::copy(spread.bytes(), reinterpret_cast<std::byte*>(pieces) + first_spread);
-    pieces[count++] = {std::exchange(blocks, blocks + spreader.blocks()), first_spread};
+    pieces[count++] = {std::exchange(blocks, blocks + own_blocks), first_spread};
     return true;
   }
 };
@@ -53,9 +52,7 @@ __global__ void __launch_bounds__(kThreads, 6)
   }
   const Piece piece = batch.pieces[place];
   const auto& spread = reinterpret_cast<const Spread&>(batch.pieces[piece.offset / sizeof(Piece)]);
-  const Seat seat(spread, blockIdx.x - piece.first_block);
-  follow_prior_kernel();
-  if (seat.turns > 0) carry(spread, seat.from(), seat.to());
+  move_tile(spread, blockIdx.x - piece.first_block);
 }
 
 template <unsigned kBytes>
@@ -74,7 +71,8 @@ inline void move_side_by_side(const Context& context, std::span<const Walk* cons
   constexpr unsigned kLong = 32736;
   constexpr std::size_t kFew = 16;
   if (walks.size() == 1) {
-    launch_spread<move_kernel>(context, move_spreader(*walks[0]), *walks[0]);
+    const MovePlan plan = plan_move(*walks[0]);
+    launch<move_kernel>(context, plan.blocks, kThreads, plan.spread);
   } else {
     (walks.size() <= kFew ? move_in_batches<kShort> : move_in_batches<kLong>)(context, walks);
   }
@@ -140,7 +138,7 @@ inline void move(const Context& context, std::span<const Walk> walks) {
     return (walks.size() <= kFew || walk->count() >= kWorthALaunch) && transpose(context, *walk);
   });
   const auto parts =
-      others.size() == 1
+      others.size() == 1 && others[0]->converts()
           ? cut_odd_end(*others[0], [](const Walk& walk) { return move_group(walk); })
           : std::nullopt;
   if (parts) others = {&parts->first, &parts->second};

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "ops/array/cuda/realign.cuh"
 #include "ops/array/cuda/values.cuh"
 #include "ops/array/engine.h"
 
@@ -19,13 +20,30 @@ inline int move_turns(const Walk& walk, int group) {
   return walk.converts() ? kValues / group : turns_for(group * size_of(walk.to_type));
 }
 
-inline Spreader move_spreader(const Walk& walk) {
+struct MovePlan {
+  Spread spread;
+  unsigned blocks;
+};
+
+inline MovePlan plan_move(const Walk& walk) {
+  constexpr std::int64_t kLongRowBytes = 2048;
   const int group = move_group(walk);
+  const int size = size_of(walk.to_type);
+  const Axis& run = walk.axes[0];
+  if (!walk.converts() && group * size < kWidestWord && run.step.from == size &&
+      run.step.to == size && run.size * size >= kLongRowBytes) {
+    const Walk words = over_words(walk);
+    const Spreader spreader(words, 1, kRealignTurns, 0);
+    MovePlan plan{spreader.spread(words), spreader.blocks()};
+    plan.spread.realigned_bytes = run.size * size;
+    return plan;
+  }
   int turns = move_turns(walk, group);
   // Memory does best with few blocks' bytes in flight, unless many of them come from L2.
   const auto is_broadcast = [](const Axis& axis) { return axis.step.from == 0; };
   if (turns == turns_for(kWidestWord) && std::ranges::none_of(walk.all(), is_broadcast)) turns /= 2;
-  return {walk, group, turns};
+  const Spreader spreader(walk, group, turns);
+  return {spreader.spread(walk), spreader.blocks()};
 }
 
 template <int kMostTurns = turns_for(1), class From>
@@ -44,11 +62,20 @@ __device__ __forceinline__ void carry(const Spread& spread, const From& from, co
   });
 }
 
+__device__ __forceinline__ void move_tile(const Spread& spread, unsigned block) {
+  const Seat seat(spread, block);
+  follow_prior_kernel();
+  if (seat.turns == 0) return;
+  if (spread.realigned_bytes > 0) {
+    carry_realigned(seat, spread.realigned_bytes);
+  } else {
+    carry(spread, seat.from(), seat.to());
+  }
+}
+
 static __global__ void __launch_bounds__(kThreads, 6)
     move_kernel(const __grid_constant__ Spread spread) {
-  const Seat seat(spread, blockIdx.x);
-  follow_prior_kernel();
-  if (seat.turns > 0) carry(spread, seat.from(), seat.to());
+  move_tile(spread, blockIdx.x);
 }
 
 inline constexpr int kMostPicks = 8;  // Each takes two registers for its address.

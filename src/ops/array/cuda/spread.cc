@@ -96,6 +96,7 @@ Spread Spreader::spread(const Walk& walk) const {
     between[axis] = std::exchange(threads, threads * best_.lanes[axis]);
   }
   Spread spread{.origin = walk.origin,
+                .realigned_bytes = 0,
                 .threads = static_cast<std::uint16_t>(threads),
                 .rank = static_cast<std::uint8_t>(rank_),
                 .loop = 0,

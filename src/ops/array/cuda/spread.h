@@ -42,6 +42,7 @@ struct SpreadAxis {
 /// Only the first `rank` axes are sent in a table.
 struct Spread {
   Steps origin;
+  std::int64_t realigned_bytes;  ///< Of a row, if it is moved as realign.cuh does; else 0.
   std::uint16_t threads;
   std::uint8_t rank, loop, turns, group;
   DType from_type, to_type;    ///< Equal, unless the bits change.

@@ -53,7 +53,7 @@ class TermTracker {
 };
 
 template <class Total>
-__global__ void __launch_bounds__(kThreads, sizeof(Total) == 4 ? 5 : 3)
+__global__ void __launch_bounds__(kThreads, sizeof(Total) == 4 ? 5 : 4)
     sum_kernel(const __grid_constant__ Spread spread,
                const __grid_constant__ cuda::PackedArguments table, SumShape shape) {
   const Seat seat(spread, blockIdx.x);
@@ -92,7 +92,7 @@ __global__ void __launch_bounds__(kThreads, sizeof(Total) == 4 ? 5 : 3)
     for (int item = 0; item < kValues; ++item) values.set(item, totals[item]);
     values.narrow<Total>(dtype);
     values.store(target, dtype, spread.group);
-    if (!shape.propagates || place == shape.count) return;
+    if (std::is_integral_v<Total> || !shape.propagates || place == shape.count) return;
     target = tracker.track_of(terms[place]);
     dtype = terms[place].dtype;
   }

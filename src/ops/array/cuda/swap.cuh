@@ -108,13 +108,13 @@ static __global__ void __launch_bounds__(Window::kSwaps)
   if (own == 0) window.count = count;
 }
 
-inline constexpr int kPermuteThreads = 512;
+inline constexpr int kMostPermuteThreads = 1024;
 inline constexpr int kPermuteTurns = 8;
 
 /// A block owns a *strip* of 1 << `lane_bits` words of every slice, so blocks never meet. For each
 /// window it reads all of the strip that moves, and then writes it.
 template <class Word>
-__global__ void __launch_bounds__(kPermuteThreads, 2)
+__global__ void __launch_bounds__(kMostPermuteThreads)
     permute_kernel(const __grid_constant__ Walk slice, std::int64_t words, int lane_bits,
                    const Window* window, const Window* end, bool fetches_ahead) {
   const std::int64_t word =
@@ -126,7 +126,7 @@ __global__ void __launch_bounds__(kPermuteThreads, 2)
     const auto for_each_move = [&](auto visit) {
 #pragma unroll
       for (int turn = 0; turn < kPermuteTurns; ++turn) {
-        const int move = (turn * kPermuteThreads + cuda::thread_id()) >> lane_bits;
+        const int move = static_cast<int>(turn * blockDim.x + threadIdx.x) >> lane_bits;
         if (move < count) visit(turn, window->moves[move]);
       }
     };
@@ -137,7 +137,7 @@ __global__ void __launch_bounds__(kPermuteThreads, 2)
     // Memory is slow to give strips, so the blocks share out the next window's whole slices.
     if (fetches_ahead && window + 1 != end) {
       for (unsigned move = blockIdx.x + threadIdx.x * gridDim.x; move < window[1].count;
-           move += gridDim.x * kPermuteThreads) {
+           move += gridDim.x * blockDim.x) {
         cuda::prefetch_span(pointer_to(slice.origin.to + window[1].moves[move].from),
                             words * sizeof(Word));
       }
@@ -158,8 +158,9 @@ inline void swap_slices(const Context& context, const SliceSwaps& job) {
   const std::int64_t words = slice.count();
   const std::int64_t moves =
       lesser(job.axis.size, 2 * lesser<std::int64_t>(job.count, Window::kSwaps));
-  const std::int64_t room =
-      kPermuteThreads * kPermuteTurns / greater<std::int64_t>(moves, kPermuteTurns);
+  // Many moves need a large block for a wide strip. Otherwise two smaller ones overlap better.
+  const int threads = moves > Window::kSwaps ? kMostPermuteThreads : kMostPermuteThreads / 2;
+  const std::int64_t room = threads * kPermuteTurns / greater<std::int64_t>(moves, kPermuteTurns);
   const int lane_bits =
       static_cast<int>(std::bit_width<std::uint64_t>(lesser(room, 2 * words - 1))) - 1;
   const bool fetches_ahead = group * size == kWidestWord && slice.rank == 1 &&
@@ -177,8 +178,8 @@ inline void swap_slices(const Context& context, const SliceSwaps& job) {
     launch<compose_kernel>(context, count, Window::kSwaps, job.swaps, first, job.count, job.axis,
                            windows);
     dispatch_word(group * size, [&]<class Word>(std::type_identity<Word>) {
-      launch<permute_kernel<Word>>(context, ((words - 1) >> lane_bits) + 1, kPermuteThreads, slice,
-                                   words, lane_bits, windows, windows + count, fetches_ahead);
+      launch<permute_kernel<Word>>(context, ((words - 1) >> lane_bits) + 1, threads, slice, words,
+                                   lane_bits, windows, windows + count, fetches_ahead);
     });
   }
 }

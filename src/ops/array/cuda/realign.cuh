@@ -1,0 +1,75 @@
+#pragma once
+
+// Long rows whose source and target are not aligned alike. Each thread writes whole aligned words,
+// which it cuts from pairs of the source's.
+
+#include "ops/array/cuda/seat.cuh"
+
+namespace logitkit::arrays::gpu {
+
+inline constexpr int kRealignTurns = 2;
+inline constexpr int kLineBytes = 128;
+
+/// A walk over a row's words, from the line in which its target begins, with `index` counting
+/// bytes. It has words to spare, since rows may begin anywhere in a line.
+inline Walk over_words(Walk walk) {
+  const std::int64_t bytes = walk.axes[0].size * size_of(walk.to_type);
+  walk.axes[0] = {divide_up<std::int64_t>(bytes + kLineBytes - 1, kWidestWord),
+                  {kWidestWord, kWidestWord, kWidestWord}};
+  return walk;
+}
+
+/// The 16 bytes from byte `shift` of two words on.
+__device__ __forceinline__ uint4 cut_word(uint4 low, uint4 high, unsigned shift) {
+  unsigned parts[] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
+#pragma unroll
+  for (int skip = 2; skip > 0; --skip) {
+#pragma unroll
+    for (int part = 0; part < 4 + skip; ++part) {
+      if ((shift & 4 * skip) != 0) parts[part] = parts[part + skip];
+    }
+  }
+  const auto part = [&](int place) {
+    return __funnelshift_r(parts[place], parts[place + 1], 8 * shift);
+  };
+  return {part(0), part(1), part(2), part(3)};
+}
+
+/// The turns run along the row.
+__device__ __forceinline__ void carry_realigned(const Seat& seat, std::int64_t row_bytes) {
+  constexpr std::int64_t kFar = 1 << 20;  // More than the turns cover.
+  const Steps at = seat.at.plus(-((seat.at.to - seat.at.index) & (kLineBytes - 1)), {1, 1, 1});
+  // The row's ends, counting from the thread's first word.
+  const auto begin = static_cast<int>(greater(-at.index, -kFar));
+  const auto end = static_cast<int>(lesser(row_bytes - at.index, kFar));
+  const int step = seat.lanes * kWidestWord;
+  // A word near either end goes byte by byte, so that nothing outside the row is even read.
+  const auto is_inner = [&](int offset) {
+    return offset - kWidestWord >= begin && offset + 2 * kWidestWord <= end;
+  };
+  uint4 words[kRealignTurns][2] = {};
+#pragma unroll
+  for (int turn = 0; turn < kRealignTurns; ++turn) {
+    if (!is_inner(turn * step)) continue;
+    words[turn][0] = element_at<uint4>((at.from & -kWidestWord) + turn * step);
+    words[turn][1] = element_at<uint4>((at.from & -kWidestWord) + turn * step + kWidestWord);
+  }
+#pragma unroll
+  for (int turn = 0; turn < kRealignTurns; ++turn) {
+    if (!is_inner(turn * step)) continue;
+    element_at<uint4>(at.to + turn * step) =
+        cut_word(words[turn][0], words[turn][1], at.from & (kWidestWord - 1));
+  }
+#pragma unroll 1
+  for (int offset = 0; offset < kRealignTurns * step; offset += step) {
+    const int last = is_inner(offset) ? begin : lesser(offset + kWidestWord, end);
+#pragma unroll 1
+    for (int first = greater(offset, begin); first < last; first += kWidestWord / 2) {
+      std::uint8_t bytes[kWidestWord / 2];
+      Track{at.from + first, 1, last - first}.load(bytes);
+      Track{at.to + first, 1, last - first}.store(bytes);
+    }
+  }
+}
+
+}  // namespace logitkit::arrays::gpu
