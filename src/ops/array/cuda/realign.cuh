@@ -35,6 +35,20 @@ __device__ __forceinline__ uint4 cut_word(uint4 low, uint4 high, unsigned shift)
   return {part(0), part(1), part(2), part(3)};
 }
 
+/// Up to a word's worth. Inlined, it would make the whole kernel spill registers.
+static __device__ __noinline__ void copy_bytes(std::int64_t from, std::int64_t to, int count) {
+  const std::uint8_t* const source = &element_at<std::uint8_t>(from);
+  std::uint8_t* const target = &element_at<std::uint8_t>(to);
+  std::uint8_t bytes[kWidestWord];
+#pragma unroll
+  for (int place = 0; place < kWidestWord; ++place)
+    bytes[place] = place < count ? source[place] : 0;
+#pragma unroll
+  for (int place = 0; place < kWidestWord; ++place) {
+    if (place < count) target[place] = bytes[place];
+  }
+}
+
 /// The turns run along the row.
 __device__ __forceinline__ void carry_realigned(const Seat& seat, std::int64_t row_bytes) {
   constexpr std::int64_t kFar = 1 << 20;  // More than the turns cover.
@@ -62,13 +76,9 @@ __device__ __forceinline__ void carry_realigned(const Seat& seat, std::int64_t r
   }
 #pragma unroll 1
   for (int offset = 0; offset < kRealignTurns * step; offset += step) {
-    const int last = is_inner(offset) ? begin : lesser(offset + kWidestWord, end);
-#pragma unroll 1
-    for (int first = greater(offset, begin); first < last; first += kWidestWord / 2) {
-      std::uint8_t bytes[kWidestWord / 2];
-      Track{at.from + first, 1, last - first}.load(bytes);
-      Track{at.to + first, 1, last - first}.store(bytes);
-    }
+    const int first = greater(offset, begin);
+    const int count = lesser(offset + kWidestWord, end) - first;
+    if (count > 0 && !is_inner(offset)) copy_bytes(at.from + first, at.to + first, count);
   }
 }
 
