@@ -30,7 +30,7 @@ test-arm: .venv/build.installed
 	.venv/bin/ctest --test-dir build/arm --output-on-failure --parallel $$(nproc) --exclude-regex Package
 
 # Leaves out the statistical tests, the longest rows and the long loops, since racecheck is so slow.
-SANITIZED := cuda and (oracle or slots or test_cuda or change_no_bit or any_view or unevenly) and \
+SANITIZED := cuda and (oracle or slots or test_cuda or change_no_bit or any_view or unevenly or test_array_) and \
   not (1048576 or counts or waits or (memory and not each_width) or thousands \
   or replays or any_sequence or 2_to_the_32 or real_size or second_launch)
 
@@ -48,6 +48,7 @@ bench: install .venv/bench.installed
 	.venv/bin/python -m bench
 	.venv/bin/python -m bench.softmax
 	.venv/bin/python -m bench.linear
+	.venv/bin/python -m bench.array
 
 lint: install .venv/lint.installed
 	@.venv/bin/clang-format --dry-run --Werror $(CXX_FILES)

@@ -19,6 +19,7 @@ ROOT = Path(__file__).parents[2]
         "docs/speculation.md",
         "docs/softmax.md",
         "docs/linear.md",
+        "docs/arrays.md",
         pytest.param("docs/transformers.md", marks=pytest.mark.model),
     ],
 )
