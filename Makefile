@@ -18,7 +18,7 @@ demo: install
 
 test: cpp_tests
 	.venv/bin/ctest --test-dir $(BUILD) --output-on-failure
-	.venv/bin/python -m pytest
+	OMP_NUM_THREADS=1 .venv/bin/python -m pytest --numprocesses 2 --dist worksteal
 
 # The C++ tests for NEON. GoogleTest is built from Debian's sources of it, where they are installed.
 test-arm: .venv/build.installed

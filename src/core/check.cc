@@ -81,8 +81,8 @@ void Checker::array(std::string_view name, const View& view,
   value(view.data != nullptr, name, " must point to its elements, got a null pointer");
   const auto misalignment = reinterpret_cast<std::uintptr_t>(view.data) & (size_of(view.dtype) - 1);
   value(misalignment == 0, name, " must be aligned to its element size, got ", view.data);
-  value(fits_in_memory(view), name, " must fit in memory, got shape ", view.shape,
-        " and strides ", view.strides);
+  value(fits_in_memory(view), name, " must fit in memory, got shape ", view.shape, " and strides ",
+        view.strides);
 }
 
 void Checker::small_array(std::string_view name, const View& view,
