@@ -66,7 +66,7 @@ class ArrayCall {
   /// They may lie on the host, whatever the call's device.
   View indices(const char* name, handle value) {
     const bool is_nested = (PyList_Check(value.ptr()) || PyTuple_Check(value.ptr())) &&
-                           nb::len(value) > 0 && !PyLong_Check(nb::object(value[0]).ptr());
+                           nb::len(value) > 0 && nb::len_hint(value[0]) > 0;
     return is_nested ? arrays.numbers({op_, name, value})
                      : arrays.read({op_, name, value}, Arrays::Items::kIntegers);
   }
@@ -85,9 +85,10 @@ class ArrayCall {
     if (dtype.is_none()) return std::nullopt;
     // Printing a NumPy type takes longer than a small op, so each spelling is read only once.
     static const handle known = nb::dict().release();
-    if (PyObject* const code = PyDict_GetItem(known.ptr(), dtype.ptr()))
+    if (PyObject* const code = PyDict_GetItem(known.ptr(), dtype.ptr())) {
       return static_cast<DType>(PyLong_AsLong(code));
-    const DType type = argument("dtype", python_helper("dtype_name")(dtype)).any_type();
+    }
+    const DType type = argument("dtype", python_helper("any_dtype_name")(dtype)).any_type();
     known[dtype] = static_cast<int>(type);
     return type;
   }
@@ -146,7 +147,7 @@ class ArrayCall {
 template <class Result, class... Arguments>
 void bind(nb::module_& module, const char* op, Result (*function)(ArrayCall&, Arguments...)) {
   const auto call_it = [op, function](Arguments... arguments) {
-    ArrayCall call(op);
+    ArrayCall call(op);  // NOLINT(misc-const-correctness): the function changes it.
     return function(call, arguments...);
   };
   module.def(op, call_it, (static_cast<void>(sizeof(Arguments)), kAny)...);
@@ -212,7 +213,10 @@ nb::object py_cast(ArrayCall& call, handle array, handle dtype, handle out) {
 
 nb::object py_tile(ArrayCall& call, handle array, handle reps, handle dtype, handle out) {
   const View x = call.input("x", array);
-  const Dims times = call.argument("reps", reps).dims();
+  const bool is_array =
+      !PyLong_Check(reps.ptr()) && !PyTuple_Check(reps.ptr()) && nb::hasattr(reps, "tolist");
+  const Dims times =
+      call.argument("reps", is_array ? reps.attr("tolist")() : nb::borrow(reps)).dims();
   return call.make(dtype, out, [&](const Context& context, const Output& output) {
     tile(context, x, times, output);
   });
@@ -270,17 +274,23 @@ nb::object py_add(ArrayCall& call, handle list, handle dtype, handle out) {
 nb::object py_mean_of(ArrayCall& call, handle list, handle propagate, handle dtype, handle out) {
   if (!call.argument("propagate", propagate).flag()) return py_add<mean_of>(call, list, dtype, out);
   const std::vector<MutableView> arrays = call.all_written("arrays", list);
-  return call.make(dtype, out, [&](const Context& context, const Output& output) {
-    propagate_mean_of(context, arrays, output);
-  });
+  const auto model = arrays.empty() ? std::nullopt : std::optional<View>(arrays[0]);
+  return call.make(
+      dtype, out,
+      [&](const Context& context, const Output& output) {
+        propagate_mean_of(context, arrays, output);
+      },
+      model ? &*model : nullptr);
 }
 
 template <auto kOp>
 void py_fill(ArrayCall& call, handle array, handle number, handle diagonal) {
   const MutableView x = call.written("x", array);
-  // A float is the usual value, and needs no array made of it.
-  const bool is_float = PyFloat_Check(number.ptr());
-  const double real = is_float ? PyFloat_AsDouble(number.ptr()) : 0;
+  const Argument given = call.argument("value", number);
+  if (given.is_none()) given.fail_type("a number or a rank-0 array");
+  // A float is the usual value, and needs no array made of it. Nor can one hold a huge integer.
+  const double real = PyFloat_Check(number.ptr()) || PyLong_Check(number.ptr()) ? given.real() : 0;
+  const bool is_float = PyFloat_Check(number.ptr()) || real < -0x1p63 || real > 0x1p64;
   const View value = is_float ? view(&real, {}) : call.input("value", number);
   const FillOptions options{.diagonal = call.argument("diagonal", diagonal).integer()};
   call.run([&](const Context& context) { kOp(context, x, value, options); });

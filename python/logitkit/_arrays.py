@@ -48,6 +48,15 @@ def dtype_name(dtype: object) -> str | None:
     return str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
 
 
+def any_dtype_name(dtype: Any) -> str | None:
+    """The same, or any spelling that NumPy knows, such as `float` or "i4"."""
+    try:
+        parsed = np.dtype(dtype)
+    except (TypeError, ValueError):
+        return dtype_name(dtype)
+    return str(parsed)
+
+
 def gpu_index(op: str, device: object) -> int | None:
     """Reads "cpu", "cuda", "cuda:N" or a `torch.device`. The CPU is None."""
     named = re.fullmatch(r"cpu(?::0)?|(cuda)(?::(\d{1,4}))?", str(device))

@@ -40,21 +40,25 @@ bool for_some_period(const View& view, Predicate holds) {
 }
 
 struct Listed {
+  const MutableView* view;
   Extent extent;
-  std::size_t place;
 };
 
-std::vector<Listed> sorted_extents(std::span<const MutableView> views, std::int64_t period) {
-  std::vector<Listed> sorted;
-  sorted.reserve(views.size());
-  for (std::size_t place = 0; place < views.size(); ++place) {
-    if (!is_empty(views[place])) sorted.push_back({extent_of(views[place], period), place});
+/// Sorts views by their extents, and cuts them into groups that share no byte with one another.
+std::vector<std::span<Listed>> groups_of(std::span<Listed> listed, std::int64_t period) {
+  for (Listed& each : listed) each.extent = extent_of(*each.view, period);
+  std::ranges::sort(listed, {}, [](const Listed& each) { return each.extent.begin; });
+  std::vector<std::span<Listed>> groups;
+  auto first = listed.begin();
+  Address end = first->extent.end;
+  for (auto next = first + 1; next != listed.end(); ++next) {
+    if (next->extent.begin >= end) groups.emplace_back(std::exchange(first, next), next);
+    end = std::max(end, next->extent.end);
   }
-  std::ranges::sort(sorted, {}, [](const Listed& listed) { return listed.extent.begin; });
-  return sorted;
+  if (period != 0 && end > listed.front().extent.begin + period) return {listed};
+  groups.emplace_back(first, listed.end());
+  return groups;
 }
-
-bool meet(const Listed& first, const Listed& next) { return first.extent.end > next.extent.begin; }
 
 }  // namespace
 
@@ -85,21 +89,29 @@ bool are_apart(const View& a, const View& b) {
 
 std::optional<std::pair<std::size_t, std::size_t>> find_overlap(std::span<const MutableView> views,
                                                                 bool may_repeat) {
-  const std::vector<Listed> sorted = sorted_extents(views, 0);
-  if (std::ranges::adjacent_find(sorted, meet) == sorted.end()) return std::nullopt;
-  // Thousands of columns all meet, and would be slow to try pair by pair.
-  const auto take_turns = [&](std::int64_t period) {
-    const std::vector<Listed> phases = sorted_extents(views, period);
-    return std::ranges::adjacent_find(phases, meet) == phases.end() &&
-           phases.back().extent.end <= phases.front().extent.begin + period;
-  };
-  if (for_some_period(views[sorted.front().place], take_turns)) return std::nullopt;
-  for (auto first = sorted.begin(); first != sorted.end(); ++first) {
-    for (auto next = first + 1; next != sorted.end() && meet(*first, *next); ++next) {
-      const View a = views[first->place];
-      const View b = views[next->place];
-      if (may_repeat && is_same_array(a, b)) break;  // `next` will meet all that `first` would.
-      if (!are_apart(a, b)) return std::minmax(first->place, next->place);
+  std::vector<Listed> all;
+  for (const MutableView& view : views) {
+    if (!is_empty(view)) all.push_back({&view, {}});
+  }
+  // Thousands of columns would be slow to try pair by pair, so they are first told apart by period.
+  for (std::vector<std::span<Listed>> pending{all}; !pending.empty();) {
+    const std::span<Listed> group = pending.back();
+    pending.pop_back();
+    const auto splits = [&](std::int64_t period) {
+      const auto groups = groups_of(group, period);
+      if (groups.size() > 1) pending.insert(pending.end(), groups.begin(), groups.end());
+      return groups.size() > 1;
+    };
+    if (group.size() < 2 || splits(0) || for_some_period(*group[0].view, splits)) continue;
+    for (auto first = group.begin(); first != group.end(); ++first) {
+      const auto next = std::find_if(first + 1, group.end(), [&](const Listed& other) {
+        return !are_apart(*first->view, *other.view);
+      });
+      // A repeat stands in for `first` against the rest.
+      if (next != group.end() && !(may_repeat && is_same_array(*first->view, *next->view))) {
+        return std::minmax<std::size_t>({static_cast<std::size_t>(first->view - views.data()),
+                                         static_cast<std::size_t>(next->view - views.data())});
+      }
     }
   }
   return std::nullopt;

@@ -116,10 +116,11 @@ LOGITKIT_RULE To narrowed(From x) {
     constexpr auto kTop = static_cast<From>(kGreatest<To>);
     // NOLINTNEXTLINE(misc-redundant-expression)
     const From floored = x == x ? greater(x, static_cast<From>(kLeast<To>)) : 0;
-    if constexpr (sizeof(To) < sizeof(From))
+    if constexpr (sizeof(To) < sizeof(From)) {
       return static_cast<To>(lesser(floored, kTop));
-    else
+    } else {
       return x >= kTop ? kGreatest<To> : static_cast<To>(floored);
+    }
   } else {
     return static_cast<To>(x);  // NOLINT(bugprone-signed-char-misuse)
   }

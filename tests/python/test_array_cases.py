@@ -122,3 +122,57 @@ def test_tensors_give_tensors(dtype):
     torch.testing.assert_close(lk.take(x, 2), x[1, 0])
     torch.testing.assert_close(lk.cast(x, torch.float32), x.float())
     torch.testing.assert_close(lk.one_hot(torch.arange(2), 2, dtype=dtype), torch.eye(2).to(dtype))
+
+
+@pytest.mark.parametrize("width", [50_257, 300_000])
+def test_one_long_row_is_converted_as_it_is_taken(backend, width):
+    values = np.random.default_rng(0).normal(size=(4, width)).astype(np.float32)
+    x, expected = backend.array(values), values[3:].astype(np.float16)
+    assert np.array_equal(backend.host(lk.take(x, [3], 0, dtype="float16")), expected)
+    assert np.array_equal(backend.host(lk.repeat(x, [0, 0, 0, 1], 0, dtype="float16")), expected)
+
+
+@pytest.mark.parametrize("width", [1, 5])
+def test_repeat_keeps_the_few_slices_of_a_sparse_mask(backend, width):
+    rng = np.random.default_rng(0)
+    values, kept = rng.normal(size=(300_000, width)), rng.random(300_000) < 2e-4
+    result = lk.repeat(backend.array(values), kept.astype(np.int32), 0)
+    assert np.array_equal(backend.host(result), values[kept])
+
+
+def test_a_long_shuffle_of_several_arrays(backend):
+    """On a GPU, these swaps take more than one fill of the scratch memory."""
+    size = 140_000
+    swaps, order = np.random.default_rng(0).integers(np.arange(size), size), list(range(size))
+    for own, other in enumerate(swaps.tolist()):
+        order[own], order[other] = order[other], order[own]
+    values = [np.arange(size, dtype=np.int32), np.arange(size * 8.0).reshape(size, 8)]
+    arrays = [backend.array(each) for each in values]
+    lk.swap_slices(arrays, swaps)
+    for array, before in zip(arrays, values, strict=True):
+        assert np.array_equal(backend.host(array), before[order])
+
+
+def test_arguments_may_be_spelled_as_for_numpy():
+    x = np.arange(6, dtype=np.float32).reshape(2, 3)
+    assert np.array_equal(lk.tile(x, np.array([2, 1])), np.tile(x, [2, 1]))
+    for dtype in (float, int, bool, "i2", np.longlong):
+        assert lk.cast(x, dtype).dtype == np.dtype(dtype)
+    assert lk.take(x, [[]]).shape == (1, 0)
+    assert lk.take(x, [np.int16(4)]).tolist() == [4]
+    assert lk.take(x, [[[1], [5]]]).tolist() == [[[1], [5]]]
+    assert lk.fill_upper(x, -(10**30))[0, 0] == np.float32(-1e30)
+    with pytest.raises(ValueError, match="value must fit in int64"):
+        lk.fill_upper(np.zeros((2, 2), np.int64), 2.0**63)
+    with pytest.raises(TypeError, match="dtype"):
+        lk.cast(x, np.dtype("f4").newbyteorder())
+
+
+def test_many_interleaved_outputs_are_told_apart():
+    x, buffer = np.arange(2400.0).reshape(2, 20, 3, 20), np.zeros((2, 20, 3, 20))
+    outs = [buffer[:, i, :, j] for i in range(20) for j in range(20)]
+    lk.unstack(x, (1, 3), out=outs)
+    assert np.array_equal(buffer, x)
+    outs[300] = outs[7][::-1]
+    with pytest.raises(ValueError, match=r"out\[7\] must not overlap out\[300\]"):
+        lk.unstack(x, (1, 3), out=outs)

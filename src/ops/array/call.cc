@@ -52,14 +52,20 @@ std::int64_t Call::written(std::string_view name, const View& view) const {
   return check_count(*this, name, view.shape);
 }
 
-std::optional<DType> Call::inputs(std::span<const View> arrays) const {
-  value(!arrays.empty(), "arrays must hold at least one array, got none");
-  std::optional<DType> dtype = arrays[0].dtype;
+void Call::not_none(std::size_t count) const {
+  value(count > 0, "arrays must hold at least one array, got none");
+}
+
+DType Call::inputs(std::span<const View> arrays, const Output& out) const {
+  not_none(arrays.size());
+  const auto* const made = std::get_if<NewArray>(&out);
   for (std::size_t place = 0; place < arrays.size(); ++place) {
     input(item_name("arrays", place), arrays[place]);
-    if (arrays[place].dtype != dtype) dtype.reset();
+    type(arrays[place].dtype == arrays[0].dtype || made == nullptr || made->dtype,
+         "arrays must have one type unless dtype or out is given, got ", name_of(arrays[0].dtype),
+         " in arrays[0] and ", name_of(arrays[place].dtype), " in arrays[", place, "]");
   }
-  return dtype;
+  return arrays[0].dtype;
 }
 
 void Call::of_one_shape(std::span<const View> arrays) const {
@@ -87,18 +93,11 @@ int Call::new_axis(std::int64_t axis, const Dims& shape) const {
   return static_cast<int>(axis < 0 ? axis + rank : axis);
 }
 
-MutableView Call::result(const Output& out, const Dims& shape, std::optional<DType> usual) const {
+MutableView Call::result(const Output& out, const Dims& shape, DType usual) const {
   check_count(*this, "out", shape);
-  const auto made = [&](const NewArray& array) {
-    const std::optional<DType> dtype = array.dtype ? array.dtype : usual;
-    if (!dtype) {
-      fail(Error::Kind::kType, op_,
-           "arrays must have one type, unless dtype or out names the result's; got several");
-    }
-    return array.make(*dtype, shape);
-  };
-  const auto* given = std::get_if<MutableView>(&out);
-  const MutableView view = given != nullptr ? *given : made(std::get<NewArray>(out));
+  const auto* const made = std::get_if<NewArray>(&out);
+  const MutableView view =
+      made != nullptr ? made->make(made->dtype.value_or(usual), shape) : std::get<MutableView>(out);
   output("out", view, {view.dtype}, shape);
   return view;
 }
@@ -134,7 +133,7 @@ void Call::within(std::string_view name, const View& indices, IndexRange range) 
     indices.dtype == DType::kInt32 ? scan(pointer_to<std::int32_t>(first))
                                    : scan(pointer_to<std::int64_t>(first));
   }
-  index(found.most <= range.most || range.most >= 0, name,
+  index(range.least <= range.most && (found.most <= range.most || range.most >= 0), name,
         " must name no slice, since the axis is empty, got ", found.most);
   index(found.least >= range.least, name, " must be at least ", range.least, ", got ", found.least);
   index(found.most <= range.most, name, " must be at most ", range.most, ", got ", found.most);
@@ -156,11 +155,14 @@ void Call::status_apart(const std::optional<MutableView>& status, std::string_vi
   apart("status", *status, name, other);
 }
 
+void Call::report_ok(const std::optional<MutableView>& status) const {
+  if (status) fill(*status, static_cast<std::uint64_t>(Status::kOk));
+}
+
 void Call::report(const std::optional<MutableView>& status, const View& indices,
                   IndexRange range) const {
-  if (!status) return;
-  fill(*status, static_cast<std::uint64_t>(Status::kOk));
-  if (!indices.device.is_cuda() || is_empty(indices)) return;
+  report_ok(status);
+  if (!status || !indices.device.is_cuda() || is_empty(indices)) return;
   engine.check_indices(context, over_stored(indices), range.least, range.most, Column::of(*status));
 }
 

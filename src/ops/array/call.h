@@ -60,12 +60,21 @@ class Call : public Checker {
     if (!holds) fail(Error::Kind::kType, op_, parts...);
   }
 
-  /// An array of any type. Returns its number of elements.
+  // NOLINTBEGIN(modernize-use-nodiscard): most callers want only the checks.
+
+  /// An array of any type. These three return its number of elements.
   std::int64_t input(std::string_view name, const View& view) const;
   /// The same, with each element in a place of its own.
   std::int64_t written(std::string_view name, const View& view) const;
-  /// A list named "arrays", of at least one. Returns their type, if they have only one.
-  [[nodiscard]] std::optional<DType> inputs(std::span<const View> arrays) const;
+  /// A small array of int32 or int64.
+  std::int64_t indices(std::string_view name, const View& view) const;
+
+  // NOLINTEND(modernize-use-nodiscard)
+
+  /// The list "arrays" has at least one.
+  void not_none(std::size_t count) const;
+  /// That list. Returns their type; if they have several, `out` must name its own.
+  [[nodiscard]] DType inputs(std::span<const View> arrays, const Output& out) const;
   void of_one_shape(std::span<const View> arrays) const;
   /// Each is `written`, and apart from the others.
   void all_written(std::string_view name, std::span<const MutableView> views,
@@ -74,15 +83,12 @@ class Call : public Checker {
   /// Where `axis` lies in a result that has one axis more than `shape`.
   [[nodiscard]] int new_axis(std::int64_t axis, const Dims& shape) const;
 
-  /// The array "out". Unless it has a type of its own, it needs a `usual` one.
-  [[nodiscard]] MutableView result(const Output& out, const Dims& shape,
-                                   std::optional<DType> usual) const;
+  /// The array "out". Unless it has a type of its own, it gets the `usual` one.
+  [[nodiscard]] MutableView result(const Output& out, const Dims& shape, DType usual) const;
 
   /// "out" is apart from an input of its shape, or has each element in that one's bytes.
   void apart_or_over(const View& out, std::string_view name, const View& input) const;
 
-  /// A small array of int32 or int64. Returns its number of elements.
-  std::int64_t indices(std::string_view name, const View& view) const;
   /// Throws for an index on the host that is out of range.
   void within(std::string_view name, const View& indices, IndexRange range) const;
   /// Copies host indices to a GPU's call.
@@ -91,6 +97,7 @@ class Call : public Checker {
   /// Checks "status", if there is one, and that it is apart from another array.
   void status_apart(const std::optional<MutableView>& status, std::string_view name,
                     const View& other) const;
+  void report_ok(const std::optional<MutableView>& status) const;
   /// Sets any status to OK, or for a GPU's indices that are out of range, to invalid.
   void report(const std::optional<MutableView>& status, const View& indices,
               IndexRange range) const;

@@ -159,7 +159,7 @@ void repeat(const Context& context, const View& x, std::int64_t repeats, const O
     walk.fold();
     call.move(walk);
   }
-  if (options.status) call.fill(*options.status, 0);
+  call.report_ok(options.status);
 }
 
 void repeat(const Context& context, const View& x, const View& repeats, const Output& out,
@@ -184,7 +184,7 @@ void repeat(const Context& context, const View& x, const View& repeats, const Ou
       on_host ? total_of(call, Column::of(repeats), size) : existing->shape[series.axis];
   const MutableView result = series.result(out, {total});
   call.apart("out", result, "repeats", repeats);
-  if (options.status) call.fill(*options.status, 0);
+  call.report_ok(options.status);
   if (on_host && is_empty(result)) return;
 
   const Placed placed = call.place(repeats);

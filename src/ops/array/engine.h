@@ -84,8 +84,13 @@ struct Repetition {
 };
 
 struct SliceSwaps {
-  Walk slice;  ///< The first, as both source and target.
-  Axis axis;   ///< From slice to slice.
+  struct Array {
+    Walk slice;         ///< The first, as both source and target.
+    std::int64_t step;  ///< From slice to slice.
+  };
+
+  std::span<const Array> arrays;
+  std::int64_t slices = 0;
   Column swaps;
   std::int64_t count = 0;
 };

@@ -19,8 +19,11 @@ std::uint64_t fill_bits(const Call& call, const View& value, DType dtype) {
   const auto real = [](const View& number) {
     return std::bit_cast<double>(converted_bits(number, DType::kFloat64));
   };
-  call.value(std::trunc(real(value)) == real({&bits, dtype, {}}), "value must fit in ",
-             name_of(dtype), ", got ", real(value));
+  // As f64, the greatest 64-bit integer equals the number after it.
+  const bool is_just_past =
+      is_float(value.dtype) && real(value) == (dtype == DType::kInt64 ? 0x1p63 : 0x1p64);
+  call.value(std::trunc(real(value)) == real({&bits, dtype, {}}) && !is_just_past,
+             "value must fit in ", name_of(dtype), ", got ", real(value));
   return bits;
 }
 
@@ -127,6 +130,7 @@ void fill_lower(const Context& context, const MutableView& x, const View& value,
   fill_triangle(Call("fill_lower", context), x, value, options.diagonal, -1);
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): it is not the standard library's kind of swap.
 void swap(const Context& context, const MutableView& a, const MutableView& b) {
   const Call call("swap", context);
   const std::int64_t count = call.written("a", a);
@@ -145,7 +149,7 @@ void swap(const Context& context, const MutableView& a, const MutableView& b) {
 void swap_slices(const Context& context, std::span<const MutableView> arrays, const View& swaps,
                  const SwapSlicesOptions& options) {
   const Call call("swap_slices", context);
-  call.value(!arrays.empty(), "arrays must hold at least one array, got none");
+  call.not_none(arrays.size());
   call.all_written("arrays", arrays);
   const std::int64_t count = call.indices("swaps", swaps);
   call.status_apart(options.status, "swaps", swaps);
@@ -163,17 +167,16 @@ void swap_slices(const Context& context, std::span<const MutableView> arrays, co
              " entries, one a slice, got shape ", swaps.shape);
   const IndexRange range{.least = INT64_MIN, .most = size - 1};
   call.within("swaps", swaps, range);
+  std::vector<SliceSwaps::Array> sliced_arrays;
+  for (const MutableView& array : arrays) {
+    if (is_empty(array)) continue;
+    const int axis = axis_place(call, options.axis, "arrays", array.shape);
+    const View first = sliced(array, axis, 0, 1);
+    sliced_arrays.push_back({walk_of(first, first), step_of(array, axis)});
+  }
   if (count > 0) {
     const Placed placed = call.place(swaps);
-    for (const MutableView& array : arrays) {
-      if (is_empty(array)) continue;
-      const int axis = axis_place(call, options.axis, "arrays", array.shape);
-      const View first = sliced(array, axis, 0, 1);
-      call.engine.swap_slices(context, {.slice = walk_of(first, first),
-                                        .axis = {size, {.to = step_of(array, axis)}},
-                                        .swaps = Column::of(placed.view),
-                                        .count = count});
-    }
+    call.engine.swap_slices(context, {sliced_arrays, size, Column::of(placed.view), count});
   }
   call.report(options.status, swaps, range);
 }

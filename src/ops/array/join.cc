@@ -26,16 +26,19 @@ void move_into(const Call& call, std::span<const View> arrays, const MutableView
 
 /// Concatenates the arrays as `lifted` shows them.
 template <class Lift>
-void join(const Call& call, std::span<const View> arrays, std::optional<DType> dtype,
-          const Output& output, int axis, Lift lifted) {
+void join(const Call& call, std::span<const View> arrays, DType dtype, const Output& output,
+          int axis, Lift lifted) {
   Dims shape = lifted(arrays[0]).shape;
   std::int64_t total = 0;
   for (std::size_t place = 0; place < arrays.size(); ++place) {
     const Dims own = lifted(arrays[place]).shape;
+    call.value(own.rank() == shape.rank(), "arrays[", place,
+               "] must have as many axes as arrays[0], which has shape ", arrays[0].shape, ", got ",
+               arrays[place].shape);
     shape[axis] = own[axis];
     call.value(std::ranges::equal(own, shape), "arrays[", place,
-               "] must match the shape of arrays[0], ", arrays[0].shape, ", but along axis ", axis,
-               ", got ", arrays[place].shape);
+               "] must match the shape of arrays[0], ", arrays[0].shape, ", except along axis ",
+               axis, ", got ", arrays[place].shape);
     call.value(!__builtin_add_overflow(total, own[axis], &total),
                "arrays must have sizes whose sum fits in 64 bits along axis ", axis);
   }
@@ -104,7 +107,7 @@ using namespace arrays;
 void concatenate(const Context& context, std::span<const View> arrays, const Output& out,
                  const AxisOptions& options) {
   const Call call("concatenate", context);
-  const auto dtype = call.inputs(arrays);
+  const DType dtype = call.inputs(arrays, out);
   call.value(arrays[0].rank() > 0, "arrays must have at least one axis, got shape []: stack them");
   join(call, arrays, dtype, out, axis_place(call, options.axis, "arrays[0]", arrays[0].shape),
        std::identity());
@@ -113,7 +116,7 @@ void concatenate(const Context& context, std::span<const View> arrays, const Out
 void stack(const Context& context, std::span<const View> arrays, const Output& out,
            const AxisOptions& options) {
   const Call call("stack", context);
-  const auto dtype = call.inputs(arrays);
+  const DType dtype = call.inputs(arrays, out);
   call.of_one_shape(arrays);
   const int axis = call.new_axis(options.axis, arrays[0].shape);
   join(call, arrays, dtype, out, axis, [&](const View& view) { return with_new_axis(view, axis); });
@@ -121,19 +124,19 @@ void stack(const Context& context, std::span<const View> arrays, const Output& o
 
 void vstack(const Context& context, std::span<const View> arrays, const Output& out) {
   const Call call("vstack", context);
-  join(call, arrays, call.inputs(arrays), out, 0, to_rank(2));
+  join(call, arrays, call.inputs(arrays, out), out, 0, to_rank(2));
 }
 
 void hstack(const Context& context, std::span<const View> arrays, const Output& out) {
   const Call call("hstack", context);
-  const auto dtype = call.inputs(arrays);
+  const DType dtype = call.inputs(arrays, out);
   join(call, arrays, dtype, out, arrays[0].rank() > 1 ? 1 : 0, to_rank(1));
 }
 
 void flatten(const Context& context, std::span<const View> arrays, const Output& out,
              const FlattenOptions& options) {
   const Call call("flatten", context);
-  const auto dtype = call.inputs(arrays);
+  const DType dtype = call.inputs(arrays, out);
   std::int64_t total = 0;
   for (const View& array : arrays) {
     total += check_count(call, "arrays", array.shape);

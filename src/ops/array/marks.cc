@@ -60,8 +60,8 @@ class MaxMarker {
   }
 
  private:
-  static std::int64_t count_of(const Dims& shape) {
-    return std::ranges::fold_left(shape, std::int64_t{1}, std::multiplies());
+  [[nodiscard]] std::int64_t count_of(const Dims& shape) const {
+    return check_count(call_, "x", shape);
   }
 
   [[nodiscard]] Dims shape_of_places(const View& x) const {

@@ -35,7 +35,7 @@ DType accumulator_for(std::span<const View> arrays, DType result) {
 }
 
 void add(const Call& call, std::span<const View> arrays, const Output& output, Sum sum) {
-  const auto dtype = call.inputs(arrays);
+  const DType dtype = call.inputs(arrays, output);
   call.of_one_shape(arrays);
   for (std::size_t place = 0; sum.divides && place < arrays.size(); ++place) {
     call.type(is_float(arrays[place].dtype), "arrays[", place, "] must hold floats, got ",

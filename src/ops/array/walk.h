@@ -20,6 +20,8 @@ struct Steps {
     return {from + count * step.from, to + count * step.to, index + count * step.index};
   }
 
+  [[nodiscard]] Steps backward() const { return {to, from, index}; }
+
   friend bool operator==(const Steps&, const Steps&) = default;
 };
 
@@ -68,8 +70,8 @@ struct Walk : Axes {
     const auto is_integer = [](DType dtype) {
       return dtype > DType::kBool && dtype < DType::kFloat16;
     };
-    return from_type != to_type && !(is_integer(from_type) && is_integer(to_type) &&
-                                     size_of(from_type) == size_of(to_type));
+    const bool are_integers = is_integer(from_type) && is_integer(to_type);
+    return are_integers ? size_of(from_type) != size_of(to_type) : from_type != to_type;
   }
 
   /// The axis along which the source is finest, if that is not the first, as in a transposition.

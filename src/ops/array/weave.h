@@ -13,12 +13,14 @@ namespace logitkit::arrays {
 /// A woven walk has rank 1 or 2, and this is its last axis.
 inline const Axis& rows_of(const Walk& walk) { return walk.axes[greater(walk.rank - 1, 0)]; }
 
+inline Axis columns_of(const Walk& walk) { return walk.rank == 2 ? walk.axes[0] : Axis{}; }
+
 inline bool is_narrow(const Walk& walk) {
-  constexpr std::int64_t kLineBytes = 128;
+  constexpr std::int64_t kNarrowBytes = 128;
   constexpr std::int64_t kLeastRows = 128;
   const Axis& rows = rows_of(walk);
   if (rows.size < kLeastRows || walk.rank > 2) return false;
-  if (walk.rank == 2) return walk.axes[0].size * size_of(walk.to_type) < kLineBytes;
+  if (walk.rank == 2) return walk.axes[0].size * size_of(walk.to_type) < kNarrowBytes;
   return rows.step.to != size_of(walk.to_type) || rows.step.from != size_of(walk.from_type);
 }
 

@@ -170,8 +170,9 @@ HWY_INLINE void transpose_square(std::int64_t from, std::int64_t from_step, std:
   const hn::Full128<Bits> tag;
   hn::Vec<decltype(tag)> rows[kSide];
 #pragma GCC unroll 16
-  for (int row = 0; row < kSide; ++row)
+  for (int row = 0; row < kSide; ++row) {
     rows[row] = hn::LoadU(tag, pointer_to<Bits>(from + row * from_step));
+  }
 #pragma GCC unroll 4
   for (int width = kSide; width > 1; width /= 2) {
     hn::Vec<decltype(tag)> next[kSide];
@@ -184,8 +185,9 @@ HWY_INLINE void transpose_square(std::int64_t from, std::int64_t from_step, std:
     for (int row = 0; row < kSide; ++row) rows[row] = next[row];
   }
 #pragma GCC unroll 16
-  for (int row = 0; row < kSide; ++row)
+  for (int row = 0; row < kSide; ++row) {
     hn::StoreU(rows[row], tag, pointer_to<Bits>(to + row * to_step));
+  }
 }
 
 /// The target is contiguous along the run, and the source across the lines. The squares at the
@@ -218,8 +220,9 @@ inline void copy(Panel panel, int size, bool streams) {
     panel.lines.size = 1;
   }
   const bool is_plain = !panel.shifts;
-  if (is_plain && panel.lines.size > 1 && panel.lines.step.to == size)
+  if (is_plain && panel.lines.size > 1 && panel.lines.step.to == size) {
     std::swap(panel.run, panel.lines);
+  }
   const bool writes_rows = panel.run.step.to == size;
   if (writes_rows && panel.run.step.from == size && (is_plain || !panel.shifts_run)) {
     copy_rows(panel, panel.run.size * size, streams);
@@ -250,9 +253,10 @@ void fill_panel(const Panel& panel, Bits bits, bool streams) {
     } else if (run.step.index < 0 || at.index < 0) {
       end = lesser(end, at.index + 1);
     }
-    if (is_ragged)
+    if (is_ragged) {
       prefetch(at.plus(first, run.step).plus(kRowsAhead, panel.lines.step).to,
                (end - first) * kSize);
+    }
     fill_run(at.to + first * run.step.to, run.step.to, end - first, bits, streams);
   }
 }

@@ -2,6 +2,10 @@
 
 // One thread's way from a panel's source to its target, through buffers where that pays.
 
+#include <unistd.h>
+
+#include <algorithm>
+#include <cassert>
 #include <cstddef>
 
 #include "ops/array/cpu/kernels.h"
@@ -10,20 +14,26 @@
 namespace logitkit::arrays::host {
 
 /// Whether a result is too large to be of use in the cache, so that fetching its lines is a waste.
-bool should_stream(std::int64_t bytes);
+inline bool should_stream(std::int64_t bytes) {
+  static const std::int64_t cache_bytes =
+      std::clamp<std::int64_t>(sysconf(_SC_LEVEL3_CACHE_SIZE), 16 << 20, 32 << 20);
+  return bytes >= cache_bytes * 3 / 8;
+}
 
-/// The most elements that a panel of a walk may have.
-inline std::int64_t panel_elements(const Walk& walk) {
+/// The most elements that a panel of a walk may have. Only one that `is_shifted` by no index can be
+/// converted without a buffer.
+inline std::int64_t panel_elements(const Walk& walk, bool is_shifted = false) {
+  constexpr std::int64_t kNarrow = 16;
   const int size = greater(size_of(walk.from_type), size_of(walk.to_type));
-  const Steps& step = walk.axes[0].step;
-  const bool is_one_run =
-      step.to == size_of(walk.to_type) && step.from == size_of(walk.from_type) &&
-      (walk.rank == 1 || (!walk.converts() && walk.axes[0].size * size >= kPanelBytes));
-  if (is_one_run) return kTaskBytes / size;  // It passes through no buffer.
-  return (walk.crossing() != 0 && lesser(walk.axes[0].size, walk.axes[walk.crossing()].size) > 16
-              ? kCrossedPanelBytes
-              : kPanelBytes) /
-         size;
+  const Axis& run = walk.axes[0];
+  const bool is_contiguous =
+      run.step.to == size_of(walk.to_type) && run.step.from == size_of(walk.from_type);
+  const bool needs_no_buffer =
+      walk.converts() ? walk.rank == 1 && !is_shifted : run.size * size >= kPanelBytes;
+  if (is_contiguous && needs_no_buffer) return kTaskBytes / size;
+  const int crossing = walk.crossing();
+  const bool is_crossed = crossing != 0 && lesser(run.size, walk.axes[crossing].size) > kNarrow;
+  return (is_crossed ? kCrossedPanelBytes : kPanelBytes) / size;
 }
 
 class Mover {
@@ -40,6 +50,7 @@ class Mover {
   Dense read(const Panel& panel, DType dtype) {
     const int size = size_of(dtype);
     if (panel.is_dense(&Steps::from, size)) return {panel.at.from, dtype};
+    assert(panel.count() * size <= kCrossedPanelBytes);
     kernel.copy(panel.with(&Steps::to, read_, size), size, false);
     return {address_of(read_), dtype};
   }
@@ -51,6 +62,7 @@ class Mover {
         kernel.convert(from, {panel.at.to, dtype}, panel.count(), streams);
         return;
       }
+      assert(panel.count() * size <= kCrossedPanelBytes);
       kernel.convert(from, {address_of(converted_), dtype}, panel.count(), false);
       from.address = address_of(converted_);
     }
@@ -77,8 +89,8 @@ class Mover {
   const bool streams;
 
  private:
-  alignas(64) std::byte read_[kCrossedPanelBytes];
-  alignas(64) std::byte converted_[kCrossedPanelBytes];
+  alignas(kLineBytes) std::byte read_[kCrossedPanelBytes];
+  alignas(kLineBytes) std::byte converted_[kCrossedPanelBytes];
 };
 
 /// Calls `visit(mover, panel)` for each panel of at most `most` elements.
@@ -92,9 +104,5 @@ void for_each_panel(const Context& context, const Walk& walk, std::int64_t most,
     for (; first < end; ++first) visit(mover, panels.at(walk, first));
   });
 }
-
-void move(const Context& context, std::span<const Walk> walks);
-void pick(const Context& context, const Walk& walk, const Lookup& lookup);
-void repeat(const Context& context, const Repetition& job);
 
 }  // namespace logitkit::arrays::host

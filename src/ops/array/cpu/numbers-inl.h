@@ -148,10 +148,11 @@ void add_as(const Addition& job) {
   AddStage stages[Addition::kMostTerms];
   std::ranges::transform(job.terms, stages, [](const Dense& term) {
     return dispatch_type(term.dtype, []<class T>(std::type_identity<T>) -> AddStage {
-      if constexpr (kCanAdd<Total, T>)
+      if constexpr (kCanAdd<Total, T>) {
         return add_stage<Total, T>;
-      else
+      } else {
         return nullptr;
+      }
     });
   });
   constexpr DType kTotal = dtype_of<Total>();
@@ -166,9 +167,11 @@ void add_as(const Addition& job) {
                  return pointer_to<const Total>(term.address + first * size_of(term.dtype));
                };
                const Total* so_far = read(job.terms[0]);
-               if (job.terms[0].dtype != kTotal)
+               if (job.terms[0].dtype != kTotal) {
                  start(std::exchange(so_far, totals), totals, length);
+               }
                for (std::size_t place = 1; place < job.terms.size(); ++place) {
+                 // NOLINTNEXTLINE(misc-const-correctness): the stage writes there.
                  Total* const sums = ends_with_sum && place + 1 == job.terms.size()
                                          ? static_cast<Total*>(target)
                                          : totals;
@@ -207,8 +210,9 @@ void find_max_in(const Panel& panel) {
     }
     const T* const row = pointer_to<const T>(at.to);
     BitsOf<T> least = kGreatest<BitsOf<T>>;
-    for (std::int64_t item = 0; item < run.size; ++item)
+    for (std::int64_t item = 0; item < run.size; ++item) {
       least = lesser(least, descending_key(row[item]));
+    }
     if (least > pointer_to<Best>(at.from)->key) continue;
     std::int64_t item = 0;
     while (item + 1 < run.size && descending_key(row[item]) != least) ++item;

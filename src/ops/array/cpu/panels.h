@@ -2,6 +2,7 @@
 
 // A walk, cut into two-dimensional pieces that stay in the first cache.
 
+#include <algorithm>
 #include <cstdint>
 #include <utility>
 
@@ -12,8 +13,8 @@ namespace logitkit::arrays::host {
 
 inline constexpr std::int64_t kPanelBytes = 16 << 10;
 
-inline constexpr std::int64_t kCrossedPanelBytes = 64
-                                                   << 10;  // Long rows, whichever way it is read.
+/// A transposition needs long rows both ways.
+inline constexpr std::int64_t kCrossedPanelBytes = 64 << 10;
 inline constexpr std::int64_t kTaskBytes = 256 << 10;
 inline constexpr std::int64_t kLineBytes = 64;
 inline constexpr std::int64_t kBytesAhead = 2048;  // Of a stream, whose pages stop the hardware.
@@ -63,6 +64,11 @@ struct Panel {
     return panel;
   }
 
+  /// From target to source.
+  [[nodiscard]] Panel backward() const {
+    return {at.backward(), {run.size, run.step.backward()}, {lines.size, lines.step.backward()}};
+  }
+
   /// Makes the run the longer axis if it is short: a stride costs less than beginning afresh.
   void lengthen() {
     constexpr std::int64_t kShort = 8;
@@ -86,9 +92,10 @@ class Panels {
     width_ = lesser(run, greater<std::int64_t>(most / least_height, 1));
     // The panels across any finer axes share their cache lines.
     std::int64_t sharing = 1;
-    for (int place = 1; place < lines_ && least_height == 1; ++place)
+    for (int place = 1; place < lines_ && least_height == 1; ++place) {
       sharing *= walk.axes[place].size;
-    height_ = lesser(lines, greater<std::int64_t>(most / width_ / sharing, 1));
+    }
+    height_ = std::min({lines, most / width_, greater(most / width_ / sharing, kFewElements)});
     count_ = walk.count() / (run * lines) * divide_up(run, width_) * divide_up(lines, height_);
   }
 

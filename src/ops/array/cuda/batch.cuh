@@ -104,7 +104,7 @@ inline void move_woven(const Context& context, std::span<const Walk* const> walk
   for (const Walk* walk : walks) group = lesser(group, move_group(*walk));
   std::vector<Strand> strands;
   for (const Walk* walk : walks) {
-    const Axis columns = walk->rank == 2 ? walk->axes[0] : Axis{};
+    const Axis columns = columns_of(*walk);
     const Steps& down = rows_of(*walk).step;
     for (std::int64_t column = 0; column < columns.size; column += group) {
       const Steps at = walk->origin.plus(column, columns.step);

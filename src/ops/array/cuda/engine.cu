@@ -5,6 +5,7 @@
 #include "ops/array/cuda/scan.cuh"
 #include "ops/array/cuda/sum.cuh"
 #include "ops/array/cuda/swap.cuh"
+#include "ops/array/cuda/swap_slices.cuh"
 #include "ops/array/cuda/write.cuh"
 
 namespace logitkit::arrays {

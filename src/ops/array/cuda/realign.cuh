@@ -41,8 +41,9 @@ static __device__ __noinline__ void copy_bytes(std::int64_t from, std::int64_t t
   std::uint8_t* const target = &element_at<std::uint8_t>(to);
   std::uint8_t bytes[kWidestWord];
 #pragma unroll
-  for (int place = 0; place < kWidestWord; ++place)
+  for (int place = 0; place < kWidestWord; ++place) {
     bytes[place] = place < count ? source[place] : 0;
+  }
 #pragma unroll
   for (int place = 0; place < kWidestWord; ++place) {
     if (place < count) target[place] = bytes[place];
@@ -64,14 +65,16 @@ __device__ __forceinline__ void carry_realigned(const Seat& seat, std::int64_t r
   uint4 words[kRealignTurns][2] = {};
 #pragma unroll
   for (int turn = 0; turn < kRealignTurns; ++turn) {
-    if (!is_inner(turn * step)) continue;
-    words[turn][0] = element_at<uint4>((at.from & -kWidestWord) + turn * step);
-    words[turn][1] = element_at<uint4>((at.from & -kWidestWord) + turn * step + kWidestWord);
+    const int offset = turn * step;
+    if (!is_inner(offset)) continue;
+    words[turn][0] = element_at<uint4>((at.from & -kWidestWord) + offset);
+    words[turn][1] = element_at<uint4>((at.from & -kWidestWord) + offset + kWidestWord);
   }
 #pragma unroll
   for (int turn = 0; turn < kRealignTurns; ++turn) {
-    if (!is_inner(turn * step)) continue;
-    element_at<uint4>(at.to + turn * step) =
+    const int offset = turn * step;
+    if (!is_inner(offset)) continue;
+    element_at<uint4>(at.to + offset) =
         cut_word(words[turn][0], words[turn][1], at.from & (kWidestWord - 1));
   }
 #pragma unroll 1

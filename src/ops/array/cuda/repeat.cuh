@@ -8,7 +8,6 @@
 #include "cuda/temporary.h"
 #include "logitkit/status.h"
 #include "ops/array/cuda/move.cuh"
-#include "ops/array/cuda/write.cuh"
 
 namespace logitkit::arrays::gpu {
 
@@ -39,7 +38,7 @@ __device__ __forceinline__ std::int64_t scan_chunk(const Counts& job, const Colu
   __shared__ Scan::TempStorage storage;
 #pragma unroll
   for (int item = 0; item < kCountsEach; ++item) {
-    const std::int64_t place = chunk * kChunk + cuda::thread_id() * kCountsEach + item;
+    const std::int64_t place = chunk * kChunk + std::int64_t{threadIdx.x} * kCountsEach + item;
     totals[item] = place < size ? job.capped(column.integer(place)) : 0;
   }
   std::int64_t all = 0;
@@ -73,7 +72,7 @@ static __global__ void __launch_bounds__(kThreads)
     const std::int64_t all = scan_chunk(job, ends, job.chunks, chunk, totals);
 #pragma unroll
     for (int item = 0; item < kCountsEach; ++item) {
-      const std::int64_t place = chunk * kChunk + cuda::thread_id() * kCountsEach + item;
+      const std::int64_t place = chunk * kChunk + std::int64_t{threadIdx.x} * kCountsEach + item;
       if (place < job.chunks) job.ends[place] = before + totals[item];
     }
     before = job.capped(before + all);
@@ -105,47 +104,55 @@ struct Expansion {
   int each_block = 0;
 };
 
-/// If the counts are bad, it writes zeros, or numbers that are no slice's.
+/// Writes the places from `first` to `end`, counting from `begin`, with slices `slice_at(place)`.
+/// One that is past the last gives zeros.
+template <class SliceAt>
+__device__ __forceinline__ void expand(const Expansion& out, std::int64_t slices,
+                                       std::int64_t begin, int first, int end, SliceAt slice_at) {
+  dispatch_word(out.word_bytes, [&]<class Word>(std::type_identity<Word>) {
+#pragma unroll 4
+    for (int place = first + cuda::thread_id(); place < end; place += kThreads) {
+      const std::int64_t slice = slice_at(place);
+      Word word = word_of<Word>(out.origin.from == 0 ? slice : 0, 0);
+      if (out.origin.from != 0 && slice < slices) {
+        word = __ldg(&element_at<Word>(out.origin.from + slice * out.step.from));
+      }
+      element_at<Word>(out.origin.to + (begin - out.first + place) * out.step.to) = word;
+    }
+  });
+}
+
 static __global__ void __launch_bounds__(kThreads, 6) expand_kernel(Counts job, Expansion out) {
-  __shared__ std::uint16_t ends[kChunk];  // From `begin`, and cut to the block's share.
+  __shared__ int ends[kChunk];  // From `begin`, and cut to the block's share.
   follow_prior_kernel();
   const std::int64_t begin = out.first + std::int64_t{blockIdx.x} * out.each_block;
-  const std::int64_t size = lesser<std::int64_t>(out.end - begin, out.each_block);
-  const auto write = [&](int first, int end, std::int64_t chunk) {
-    dispatch_word(out.word_bytes, [&]<class Word>(std::type_identity<Word>) {
-#pragma unroll 4
-      for (int place = first + cuda::thread_id(); place < end; place += kThreads) {
-        int slice = 0;
-#pragma unroll
-        for (int half = kChunk / 2; half > 0; half /= 2) {
-          if (chunk >= 0 && ends[slice + half - 1] <= place) slice += half;
-        }
-        const std::int64_t index = chunk >= 0 ? chunk * kChunk + slice : job.size;
-        Word word = word_of<Word>(out.origin.from == 0 ? index : 0, 0);
-        if (out.origin.from != 0 && index < job.size)
-          word = __ldg(&element_at<Word>(out.origin.from + index * out.step.from));
-        element_at<Word>(out.origin.to + (begin - out.first + place) * out.step.to) = word;
-      }
-    });
+  const auto within = [&](std::int64_t place) {
+    return static_cast<int>(lesser<std::int64_t>(
+        greater<std::int64_t>(lesser(place, out.end) - begin, 0), out.each_block));
   };
-  const bool is_bad = job.ends[job.chunks - 1] != job.total;
-  for (int done = 0; done < size;) {
-    std::int64_t chunk = -1;
-    int end = static_cast<int>(size);
-    if (!is_bad) {
-      chunk = chunk_holding(job, begin + done);
-      const std::int64_t before = (chunk > 0 ? job.ends[chunk - 1] : 0) - begin;
-      std::int64_t totals[kCountsEach];
-      scan_chunk(job, job.counts, job.size, chunk, totals);
+  if (job.ends[job.chunks - 1] != job.total) {
+    expand(out, job.size, begin, 0, within(out.end), [&](int /*place*/) { return job.size; });
+    return;
+  }
+  for (int done = 0; done < within(out.end);) {
+    const std::int64_t chunk = chunk_holding(job, begin + done);
+    const std::int64_t before = chunk > 0 ? job.ends[chunk - 1] : 0;
+    std::int64_t totals[kCountsEach];
+    scan_chunk(job, job.counts, job.size, chunk, totals);
 #pragma unroll
-      for (int item = 0; item < kCountsEach; ++item) {
-        ends[threadIdx.x * kCountsEach + item] =
-            lesser(greater<std::int64_t>(before + totals[item], 0), size);
-      }
-      __syncthreads();
-      end = static_cast<int>(lesser(job.ends[chunk] - begin, size));
+    for (int item = 0; item < kCountsEach; ++item) {
+      ends[threadIdx.x * kCountsEach + item] = within(before + totals[item]);
     }
-    write(done, end, chunk);
+    __syncthreads();
+    const int end = within(job.ends[chunk]);
+    expand(out, job.size, begin, done, end, [&](int place) {
+      int slice = 0;
+#pragma unroll
+      for (int half = kChunk / 2; half > 0; half /= 2) {
+        if (ends[slice + half - 1] <= place) slice += half;
+      }
+      return chunk * kChunk + slice;
+    });
     done = end;
   }
 }
@@ -153,8 +160,7 @@ static __global__ void __launch_bounds__(kThreads, 6) expand_kernel(Counts job, 
 inline void repeat(const Context& context, const Repetition& job) {
   const cuda::DeviceGuard guard(context.device());
   const std::int64_t total = job.axis.size;
-  const std::int64_t chunks =
-      greater<std::int64_t>(divide_up<std::int64_t>(job.lookup.size, kChunk), 1);
+  const auto chunks = greater<std::int64_t>(divide_up<std::int64_t>(job.lookup.size, kChunk), 1);
   // A slice of one word is copied as soon as it is found. Others go by way of their indices.
   const Steps step{.from = job.lookup.source.axes[0].step.from, .to = job.axis.step.to};
   const std::int64_t elements = job.slice.count();
@@ -172,21 +178,22 @@ inline void repeat(const Context& context, const Repetition& job) {
     launch<chunk_ends_kernel>(context, 1, kThreads, counts,
                               Column::of(view(ends, {chunks}, context.device())), job.status);
   }
-  const auto expand = [&](Expansion out) {
+  const auto launch_expansion = [&](Expansion out) {
     const std::int64_t places = out.end - out.first;
-    const std::int64_t share = places / (4 * cuda::multiprocessors(context.device()));
-    out.each_block = static_cast<int>(
-        std::clamp<std::int64_t>(round_up<std::int64_t>(share, kThreads), kThreads, kMostPlaces));
+    const std::int64_t share = places / cuda::multiprocessors(context.device()) / 4;
+    const std::int64_t of_few_chunks = 2 * total / chunks;  // A block takes its chunks in turn.
+    out.each_block = static_cast<int>(std::clamp<std::int64_t>(
+        lesser(round_up<std::int64_t>(share + 1, kThreads), of_few_chunks), 1, kMostPlaces));
     launch<expand_kernel>(context, divide_up<std::int64_t>(places, out.each_block), kThreads,
                           counts, out);
   };
   if (is_word && total > 0) {
-    expand({0, total, job.slice.origin, step,
-            static_cast<int>(elements) * size_of(job.slice.to_type)});
+    launch_expansion({0, total, job.slice.origin, step,
+                      static_cast<int>(elements) * size_of(job.slice.to_type)});
   }
   for (std::int64_t first = 0; part > 0 && first < total; first += part) {
     const std::int64_t size = lesser(part, total - first);
-    expand(
+    launch_expansion(
         {first, first + size, {.to = address_of(ends + chunks)}, {.to = kIndexBytes}, kIndexBytes});
     pick(context, job.part(first, size, ends + chunks), job.lookup);
   }

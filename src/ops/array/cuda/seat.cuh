@@ -102,7 +102,7 @@ struct Seat {
     bool is_inside = threadIdx.x < spread.threads;
     const unsigned next_thread = threadIdx.x + 1;  // Makes the two quotients exact.
 #pragma unroll 1
-    for (int place = 0; place < spread.rank; ++place) {
+    for (int place = 0; place < int{spread.rank}; ++place) {
       const SpreadAxis& axis = spread.axes[place];
       unsigned tile = block;
       if (place + 1 < spread.rank) {
@@ -111,7 +111,7 @@ struct Seat {
       }
       const auto lane = static_cast<int>((next_thread * axis.per_lane >> 16) -
                                          (next_thread * axis.per_span >> 16) * axis.lanes);
-      const bool loops = place == spread.loop;
+      const bool loops = place == int{spread.loop};
       const int size = loops ? axis.lanes * spread.turns : axis.lanes;
       const int room = (tile + 1 == axis.tiles ? axis.last_size : size) - lane;
       is_inside &= room > 0;

@@ -16,10 +16,9 @@ struct Transposition {
   /// From target to source, with each block on the same elements.
   [[nodiscard]] Transposition mirror() const {
     Transposition back{across, down, outer, true};
-    for (Steps* steps : {&back.down.step, &back.across.step, &back.outer.origin}) {
-      std::swap(steps->from, steps->to);
-    }
-    for (Axis& axis : back.outer.axes) std::swap(axis.step.from, axis.step.to);
+    back.outer.origin = outer.origin.backward();
+    for (Axis* axis : {&back.down, &back.across}) axis->step = axis->step.backward();
+    for (Axis& axis : back.outer.axes) axis.step = axis.step.backward();
     return back;
   }
 };
@@ -36,6 +35,7 @@ class Tile {
   static constexpr int kLanes = kSide / kGroup;     // Threads along a line.
   static constexpr int kLines = kThreads / kLanes;  // That a block takes at once.
   static constexpr int kTurns = kSide / kLines;
+  static constexpr int kPerBank = greater<int>(4 / sizeof(Bits), 1);
   using Word = std::conditional_t<kGroup == 1, Bits, uint4>;
 
   __device__ __forceinline__ explicit Tile(const Transposition& job) : job_(job) {
@@ -86,12 +86,12 @@ class Tile {
   static __device__ __forceinline__ Word word(void* shared, int turn) {
     // Items are packed by shifts: an array of bytes would go to local memory.
     using Part = std::conditional_t<kGroup == 1, Bits, decltype(Bits{} + 0U)>;
-    constexpr int kEach = sizeof(Part) / sizeof(Bits);
+    constexpr int kEach = kGroup == 1 ? 1 : kPerBank;
     Group<Part, kGroup / kEach> parts{};
 #pragma unroll
     for (int item = 0; item < kGroup; ++item) {
       parts.items[item / kEach] |= Part{at(shared, lane() + item, line(turn))}
-                                   << item % kEach * 8 * sizeof(Bits);
+                                   << sizeof(Bits) * 8 * (item % kEach);
     }
     return reinterpret<Word>(parts);
   }
@@ -110,7 +110,7 @@ class Tile {
 
   /// Rows are swizzled by whole words, which puts a column's readers in different banks.
   static __device__ __forceinline__ Bits& at(void* shared, unsigned row, unsigned column) {
-    constexpr unsigned kUnit = greater<int>(kGroup, 4 / sizeof(Bits));
+    constexpr unsigned kUnit = greater(kGroup, kPerBank);
     return static_cast<Bits*>(shared)[row * kSide + (column ^ row / kGroup * kUnit % kSide)];
   }
 
@@ -187,8 +187,9 @@ inline bool transpose(const Context& context, const Walk& elements, bool swaps =
     }
   }
   const int crossing = walk.crossing();
-  if (crossing == 0 || lesser(walk.axes[0].size, walk.axes[crossing].size) < kLeastSide)
+  if (crossing == 0 || lesser(walk.axes[0].size, walk.axes[crossing].size) < kLeastSide) {
     return false;
+  }
   Transposition job{.down = {}, .across = {}, .outer = walk};
   job.across = job.outer.take(crossing);
   job.down = job.outer.take(0);

@@ -30,6 +30,15 @@ LOGITKIT_RULE void dispatch_word(int bytes, Body body) {
   }
 }
 
+template <class Word>
+__device__ __forceinline__ Word word_of(std::uint64_t low, std::uint64_t high) {
+  if constexpr (sizeof(Word) == kWidestWord) {
+    return reinterpret<Word>(ulonglong2{low, high});
+  } else {
+    return static_cast<Word>(low);
+  }
+}
+
 /// A quad if the walk allows one, and else 1.
 inline int value_group(const Walk& walk, Source source = Source::kRead, std::int64_t also = 0) {
   return group_of(walk, kQuad, source, also) == kQuad ? kQuad : 1;

@@ -13,15 +13,6 @@ inline int write_group(const Walk& walk) {
   return group_of(walk, kWidestWord / size_of(walk.to_type), Source::kNone);
 }
 
-template <class Word>
-__device__ __forceinline__ Word word_of(std::uint64_t low, std::uint64_t high) {
-  if constexpr (sizeof(Word) == kWidestWord) {
-    return reinterpret<Word>(ulonglong2{low, high});
-  } else {
-    return static_cast<Word>(low);
-  }
-}
-
 /// Writes the first or the last `bytes` of a word that is longer, in aligned pieces.
 template <class Word>
 __device__ __forceinline__ void fill_part(std::int64_t word, int bytes, bool is_first,
@@ -62,8 +53,9 @@ static __global__ void __launch_bounds__(kThreads)
 #pragma unroll 2
     for (Track to = seat.to(); to.turns > 0; to = to.after(1), filled += growth) {
       // L2 is slow to complete a sector that was written in part, unless it has fetched it.
-      if (slope != 0 && filled > 0 && filled < kSectorBytes)
+      if (slope != 0 && filled > 0 && filled < kSectorBytes) {
         cuda::prefetch_to_l2(pointer_to(to.first));
+      }
       if (filled >= int{sizeof(Word)}) {
         element_at<Word>(to.first) = word_of<Word>(bits, bits);
       } else if (filled > 0) {
@@ -109,7 +101,7 @@ static __global__ void __launch_bounds__(kThreads)
   const unsigned width = is_one_line ? spread.group : 1;
   unsigned masks[kWriteTurns] = {};
 #pragma unroll 1
-  for (int item = 0; item < spread.group; item += static_cast<int>(width)) {
+  for (int item = 0; item < int{spread.group}; item += static_cast<int>(width)) {
     const Steps at = seat.at.plus(item, next);
     std::int64_t indices[kWriteTurns];
     Track{at.from, seat.step.from, seat.turns}.load_indices(spread.from_type, indices);
