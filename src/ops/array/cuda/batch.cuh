@@ -43,7 +43,7 @@ struct Batch {
   }
 };
 
-template <unsigned kBytes>
+template <bool kConverts, unsigned kBytes>
 __global__ void __launch_bounds__(kThreads, 6)
     batch_kernel(const __grid_constant__ Batch<kBytes> batch) {
   unsigned place = 0;
@@ -52,29 +52,31 @@ __global__ void __launch_bounds__(kThreads, 6)
   }
   const Piece piece = batch.pieces[place];
   const auto& spread = reinterpret_cast<const Spread&>(batch.pieces[piece.offset / sizeof(Piece)]);
-  move_tile(spread, blockIdx.x - piece.first_block);
+  move_tile<kConverts>(spread, blockIdx.x - piece.first_block);
 }
 
-template <unsigned kBytes>
+template <bool kConverts, unsigned kBytes>
 void move_in_batches(const Context& context, std::span<const Walk* const> walks) {
   for (auto next = walks.begin(); next != walks.end();) {
     Batch<kBytes> batch;
     while (next != walks.end() && batch.add(**next)) ++next;
-    launch<batch_kernel<kBytes>>(context, batch.blocks, kThreads, batch);
+    launch<batch_kernel<kConverts, kBytes>>(context, batch.blocks, kThreads, batch);
   }
 }
 
 /// Each walk has blocks of its own.
-inline void move_side_by_side(const Context& context, std::span<const Walk* const> walks) {
+template <bool kConverts>
+void move_side_by_side(const Context& context, std::span<const Walk* const> walks) {
   // A launch copies all of its parameters, so a short list has a short batch. The limit is 32,764.
   constexpr unsigned kShort = 2000;
   constexpr unsigned kLong = 32736;
   constexpr std::size_t kFew = 16;
   if (walks.size() == 1) {
     const MovePlan plan = plan_move(*walks[0]);
-    launch<move_kernel>(context, plan.blocks, kThreads, plan.spread);
+    launch<move_kernel<kConverts>>(context, plan.blocks, kThreads, plan.spread);
   } else {
-    (walks.size() <= kFew ? move_in_batches<kShort> : move_in_batches<kLong>)(context, walks);
+    (walks.size() <= kFew ? move_in_batches<kConverts, kShort>
+                          : move_in_batches<kConverts, kLong>)(context, walks);
   }
 }
 
@@ -142,7 +144,10 @@ inline void move(const Context& context, std::span<const Walk> walks) {
           ? cut_odd_end(*others[0], [](const Walk& walk) { return move_group(walk); })
           : std::nullopt;
   if (parts) others = {&parts->first, &parts->second};
-  move_side_by_side(context, others);
+  const auto plain = std::partition(others.begin(), others.end(),
+                                    [](const Walk* walk) { return walk->converts(); });
+  move_side_by_side<true>(context, {others.begin(), plain});
+  move_side_by_side<false>(context, {plain, others.end()});
 }
 
 }  // namespace logitkit::arrays::gpu

@@ -46,15 +46,18 @@ inline MovePlan plan_move(const Walk& walk) {
   return {spreader.spread(walk), spreader.blocks()};
 }
 
+template <class From>
+__device__ __forceinline__ void carry_values(const Spread& spread, const From& from,
+                                             const Track& to) {
+  Values values;
+  values.load(from, spread.from_type, spread.group);
+  values.convert(spread.from_type, spread.to_type);
+  values.store(to, spread.to_type, spread.group);
+}
+
 template <int kMostTurns = turns_for(1), class From>
-__device__ __forceinline__ void carry(const Spread& spread, const From& from, const Track& to) {
-  if (spread.from_type != spread.to_type) {
-    Values values;
-    values.load(from, spread.from_type, spread.group);
-    values.convert(spread.from_type, spread.to_type);
-    values.store(to, spread.to_type, spread.group);
-    return;
-  }
+__device__ __forceinline__ void carry_words(const Spread& spread, const From& from,
+                                            const Track& to) {
   dispatch_word(spread.group * bytes_of(spread.to_type), [&]<class Word>(std::type_identity<Word>) {
     Word words[lesser(turns_for(sizeof(Word)), kMostTurns)];
     from.load(words);
@@ -62,20 +65,33 @@ __device__ __forceinline__ void carry(const Spread& spread, const From& from, co
   });
 }
 
+template <int kMostTurns = turns_for(1), class From>
+__device__ __forceinline__ void carry(const Spread& spread, const From& from, const Track& to) {
+  if (spread.from_type != spread.to_type) {
+    carry_values(spread, from, to);
+  } else {
+    carry_words<kMostTurns>(spread, from, to);
+  }
+}
+
+/// Conversions have kernels of their own: with realignment beside them, registers would spill.
+template <bool kConverts>
 __device__ __forceinline__ void move_tile(const Spread& spread, unsigned block) {
   const Seat seat(spread, block);
   follow_prior_kernel();
   if (seat.turns == 0) return;
-  if (spread.realigned_bytes > 0) {
+  if constexpr (kConverts) {
+    carry_values(spread, seat.from(), seat.to());
+  } else if (spread.realigned_bytes > 0) {
     carry_realigned(seat, spread.realigned_bytes);
   } else {
-    carry(spread, seat.from(), seat.to());
+    carry_words(spread, seat.from(), seat.to());
   }
 }
 
-static __global__ void __launch_bounds__(kThreads, 6)
-    move_kernel(const __grid_constant__ Spread spread) {
-  move_tile(spread, blockIdx.x);
+template <bool kConverts>
+__global__ void __launch_bounds__(kThreads, 6) move_kernel(const __grid_constant__ Spread spread) {
+  move_tile<kConverts>(spread, blockIdx.x);
 }
 
 inline constexpr int kMostPicks = 8;  // Each takes two registers for its address.

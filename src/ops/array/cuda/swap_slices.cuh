@@ -103,9 +103,10 @@ __global__ void __launch_bounds__(kMostPermuteThreads)
   for (; window != end; ++window) {
     const unsigned count = word < words ? window->count : 0;
     const auto for_each_move = [&](auto visit) {
+      unsigned move = threadIdx.x >> lane_bits;
+      asm volatile("" : "+r"(move));  // Else all that follows from it is kept, and spills.
 #pragma unroll
-      for (int turn = 0; turn < kPermuteTurns; ++turn) {
-        const unsigned move = (turn * blockDim.x + threadIdx.x) >> lane_bits;
+      for (int turn = 0; turn < kPermuteTurns; ++turn, move += blockDim.x >> lane_bits) {
         if (move < count) visit(turn, window->moves[move]);
       }
     };

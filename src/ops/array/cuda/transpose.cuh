@@ -28,7 +28,9 @@ LOGITKIT_RULE constexpr int tile_side(int element_bytes) {
   return element_bytes == 8 ? 32 : 64;
 }
 
-template <class Bits, int kGroup>
+/// With a `kSkew`, the tile also holds so many rows before its own, and each column is written from
+/// the start of a sector: memory is slow to join the parts that two blocks write.
+template <class Bits, int kGroup, int kSkew = 0>
 class Tile {
  public:
   static constexpr int kSide = tile_side(sizeof(Bits));
@@ -40,16 +42,17 @@ class Tile {
 
   __device__ __forceinline__ explicit Tile(const Transposition& job) : job_(job) {
     unsigned block = blockIdx.x;
-    const auto place = [&](const Axis& axis, int& size) {
-      const auto tiles = static_cast<unsigned>(divide_up<std::uint64_t>(axis.size, kSide));
+    const auto place = [&](const Axis& axis, int& size, int skew) {
+      const auto tiles = static_cast<unsigned>(divide_up<std::uint64_t>(axis.size + skew, kSide));
       const std::int64_t first = std::int64_t{block % tiles} * kSide;
       block /= tiles;
       size = static_cast<int>(lesser<std::int64_t>(axis.size - first, kSide));
       corner_ = corner_.plus(first, axis.step);
+      if (skew > 0) has_rows_before_ = first > 0;
     };
-    if (!job.is_mirror) place(job.down, rows_);
-    place(job.across, columns_);
-    if (job.is_mirror) place(job.down, rows_);
+    if (!job.is_mirror) place(job.down, rows_, kSkew);
+    place(job.across, columns_, 0);
+    if (job.is_mirror) place(job.down, rows_, kSkew);
     corner_ = job.outer.at(block, corner_.plus(1, job.outer.origin));
   }
 
@@ -58,6 +61,13 @@ class Tile {
     const Track track =
         track_of(corner_.from, job_.across.step.from, job_.down.step.from, columns_, rows_);
     follow_prior_kernel();
+    constexpr int kEarlyTurns = divide_up(kSkew, kLines);
+    Word early[greater(kEarlyTurns, 1)];
+    if constexpr (kSkew > 0) {
+      track_of(corner_.from - kSkew * job_.down.step.from, job_.across.step.from,
+               job_.down.step.from, has_rows_before_ ? columns_ : 0, kSkew + lesser(rows_, 0))
+          .load(early);
+    }
 #pragma unroll 1
     for (int first = 0; first < kTurns; first += kAtOnce) {
       Word words[kAtOnce];
@@ -67,6 +77,10 @@ class Tile {
         reinterpret_cast<Word&>(at(shared, line(first + turn), lane())) = words[turn];
       }
     }
+#pragma unroll
+    for (int turn = 0; turn < kEarlyTurns; ++turn) {
+      reinterpret_cast<Word&>(at(shared, kSide + line(turn), lane())) = early[turn];
+    }
   }
 
   /// After a barrier.
@@ -74,13 +88,24 @@ class Tile {
     const Track track = target();
 #pragma unroll 4
     for (int turn = 0; turn < track.turns; ++turn) {
-      element_at<Word>(track.after(turn).first) = word(shared, turn);
+      const std::int64_t to = track.after(turn).first;
+      if constexpr (kSkew == 0) {
+        element_at<Word>(to) = word(shared, turn);
+      } else {
+        const auto back = static_cast<int>(
+            ((to - lane() * job_.down.step.to) & (kSectorBytes - 1)) / sizeof(Bits));
+        const int row = lane() - back;
+        if (row >= rows_ || (row < 0 && !has_rows_before_)) continue;
+        element_at<Bits>(to - back * job_.down.step.to) =
+            at(shared, row < 0 ? row + kSide + kSkew : row, line(turn));
+      }
     }
   }
 
   /// Where the thread's words go.
   [[nodiscard]] __device__ __forceinline__ Track target() const {
-    return track_of(corner_.to, job_.down.step.to, job_.across.step.to, rows_, columns_);
+    return track_of(corner_.to, job_.down.step.to, job_.across.step.to, kSkew > 0 ? kSide : rows_,
+                    columns_);
   }
 
   static __device__ __forceinline__ Word word(void* shared, int turn) {
@@ -118,15 +143,20 @@ class Tile {
   Steps corner_;
   int rows_ = 0;
   int columns_ = 0;
+  bool has_rows_before_ = false;
 };
+
+LOGITKIT_RULE constexpr int skew_for(int element_bytes, int group) {
+  return group == 1 ? kSectorBytes / element_bytes : 0;
+}
 
 inline constexpr int kTileBytes = 16 << 10;
 
 template <class Bits, int kGroup>
-__global__ void __launch_bounds__(kThreads, 6)
+__global__ void __launch_bounds__(kThreads, 5)
     transpose_kernel(const __grid_constant__ Transposition job) {
-  __shared__ uint4 shared[kTileBytes / sizeof(uint4)];
-  const Tile<Bits, kGroup> tile(job);
+  __shared__ uint4 shared[kTileBytes * 5 / 4 / sizeof(uint4)];
+  const Tile<Bits, kGroup, skew_for(sizeof(Bits), kGroup)> tile(job);
   tile.fill(shared);
   __syncthreads();
   tile.drain(shared);
@@ -196,10 +226,12 @@ inline bool transpose(const Context& context, const Walk& elements, bool swaps =
 
   const int size = size_of(walk.from_type);
   const std::int64_t side = tile_side(size);
-  const std::int64_t blocks =
-      divide_up(job.down.size, side) * divide_up(job.across.size, side) * job.outer.count();
+  const auto blocks = [&](int skew) {
+    return divide_up(job.down.size + skew, side) * divide_up(job.across.size, side) *
+           job.outer.count();
+  };
   if (walk.converts()) {
-    launch<transpose_converting_kernel>(context, blocks, kThreads, job);
+    launch<transpose_converting_kernel>(context, blocks(0), kThreads, job);
     return true;
   }
   Walk rows = walk;  // Its first axis has the source's row and the target's column.
@@ -208,9 +240,10 @@ inline bool transpose(const Context& context, const Walk& elements, bool swaps =
   const bool is_aligned = group_of(rows, widest) == widest && job.across.size % widest == 0;
   dispatch_size(size, [&]<class Bits>(std::type_identity<Bits>) {
     const auto run = [&]<int kGroup> {
-      swaps ? launch<transpose_both_kernel<Bits, kGroup>>(context, blocks, kThreads, job,
+      swaps ? launch<transpose_both_kernel<Bits, kGroup>>(context, blocks(0), kThreads, job,
                                                           job.mirror())
-            : launch<transpose_kernel<Bits, kGroup>>(context, blocks, kThreads, job);
+            : launch<transpose_kernel<Bits, kGroup>>(context, blocks(skew_for(size, kGroup)),
+                                                     kThreads, job);
     };
     is_aligned ? run.template operator()<kWidestWord / sizeof(Bits)>()
                : run.template operator()<1>();
