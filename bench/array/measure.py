@@ -26,6 +26,7 @@ Setups = dict[str, Callable[[], Timer]]
 _GPU_COPIES = 4  # Of a case's arrays, so that even the small ones leave the L2 cache between calls.
 _GRAPH_CALLS = 8
 _SLOW_SECONDS = 0.015  # A call as slow as this gains little from warm caches.
+_WARM_SECONDS = 0.005
 _NATIVE_OPS = ["concatenate", "stack", "cast", "take", "is_max", "sum_of"]  # As in native/array.cc.
 
 
@@ -149,7 +150,10 @@ def _call_timer(calls: list[Call]) -> Timer:
         cold = seconds()  # The last contender may have evicted the arrays.
         if cold > _SLOW_SECONDS:
             return cold * 1e6
-        seconds()  # A cache takes more than one pass to settle, and a rival's routes share arrays.
+        # The L3 cache takes several passes to settle, which would favour the later contenders.
+        warming = seconds()
+        while warming < _WARM_SECONDS:
+            warming += seconds()
         return seconds() * 1e6
 
     return timer

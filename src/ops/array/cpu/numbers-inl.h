@@ -120,8 +120,9 @@ HWY_INLINE void in_batches(const Dense& result, std::int64_t count, int source_s
 inline void convert(Dense from, Dense to, std::int64_t count, bool streams) {
   const Conversion conversion(from.dtype, to.dtype);
   const int size = size_of(from.dtype);
-  in_batches(to, count, streams ? size : 1, streams,
+  in_batches(to, count, size, streams,
              [&](std::int64_t first, std::int64_t length, void* target) LOGITKIT_INLINE_LAMBDA {
+               prefetch(from.address + first * size + kBytesAhead / 2, length * size);
                conversion(pointer_to(from.address + first * size), target, length);
              });
 }
