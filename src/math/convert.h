@@ -21,6 +21,10 @@ inline constexpr bool kIsHalf = std::is_same_v<T, Float16> || std::is_same_v<T, 
 
 LOGITKIT_RULE constexpr bool is_float(DType dtype) { return dtype >= DType::kFloat16; }
 
+LOGITKIT_RULE constexpr bool widens_to_f32(DType dtype) {
+  return is_float(dtype) && dtype != DType::kFloat64;
+}
+
 /// Calls `body(std::type_identity<T>{})` for the type that `dtype` names.
 #ifdef __NVCC__
 #pragma nv_exec_check_disable  // The body may be for the host alone, or for the device alone.

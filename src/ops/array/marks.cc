@@ -5,6 +5,7 @@
 
 #include "logitkit/array.h"
 #include "logitkit/reduce.h"
+#include "math/convert.h"
 #include "ops/array/call.h"
 
 namespace logitkit::arrays {
@@ -37,7 +38,7 @@ class MaxMarker {
       : call_(call),
         options_(options),
         within_(within),
-        has_argmax_(std::ranges::contains(kFloatTypes, x.dtype)),
+        has_argmax_(widens_to_f32(x.dtype)),
         line_bytes_(has_argmax_ ? sizeof(std::int64_t) : sizeof(Best)),
         most_lines_(std::min(count_of(shape_of_places(x)), kScratchBytes / line_bytes_)),
         scratch_(call.engine.scratch(call.context, most_lines_ * line_bytes_)) {}

@@ -29,9 +29,10 @@ DType accumulator_for(std::span<const View> arrays, DType result) {
                        std::ranges::all_of(arrays, is_short, &View::dtype);
     return wraps ? DType::kInt32 : DType::kInt64;
   }
-  const auto fits = [](const View& view) { return std::ranges::contains(kFloatTypes, view.dtype); };
-  return result != DType::kFloat64 && std::ranges::all_of(arrays, fits) ? DType::kFloat32
-                                                                        : DType::kFloat64;
+
+  return result != DType::kFloat64 && std::ranges::all_of(arrays, widens_to_f32, &View::dtype)
+             ? DType::kFloat32
+             : DType::kFloat64;
 }
 
 void add(const Call& call, std::span<const View> arrays, const Output& output, Sum sum) {

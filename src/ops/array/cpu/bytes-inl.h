@@ -71,6 +71,7 @@ HWY_INLINE void for_each_line(const Panel& panel, Visit visit) {
   const Shifts shifts = panel.shifts_run ? Shifts{} : panel.shifts;
   Steps at = panel.at;
   if (!shifts) {
+#pragma GCC unroll 4
     for (std::int64_t line = 0; line < lines; ++line, at = at.plus(1, step)) visit(at.from, at.to);
     return;
   }
