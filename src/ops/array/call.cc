@@ -52,12 +52,12 @@ std::int64_t Call::written(std::string_view name, const View& view) const {
   return check_count(*this, name, view.shape);
 }
 
-void Call::not_none(std::size_t count) const {
+void Call::at_least_one(std::size_t count) const {
   value(count > 0, "arrays must hold at least one array, got none");
 }
 
 DType Call::inputs(std::span<const View> arrays, const Output& out) const {
-  not_none(arrays.size());
+  at_least_one(arrays.size());
   const auto* const made = std::get_if<NewArray>(&out);
   for (std::size_t place = 0; place < arrays.size(); ++place) {
     input(item_name("arrays", place), arrays[place]);

@@ -71,8 +71,8 @@ class Call : public Checker {
 
   // NOLINTEND(modernize-use-nodiscard)
 
-  /// The list "arrays" has at least one.
-  void not_none(std::size_t count) const;
+  /// Of the list "arrays".
+  void at_least_one(std::size_t count) const;
   /// That list. Returns their type; if they have several, `out` must name its own.
   [[nodiscard]] DType inputs(std::span<const View> arrays, const Output& out) const;
   void of_one_shape(std::span<const View> arrays) const;

@@ -149,7 +149,7 @@ void swap(const Context& context, const MutableView& a, const MutableView& b) {
 void swap_slices(const Context& context, std::span<const MutableView> arrays, const View& swaps,
                  const SwapSlicesOptions& options) {
   const Call call("swap_slices", context);
-  call.not_none(arrays.size());
+  call.at_least_one(arrays.size());
   call.all_written("arrays", arrays);
   const std::int64_t count = call.indices("swaps", swaps);
   call.status_apart(options.status, "swaps", swaps);

@@ -39,7 +39,7 @@ struct SpreadAxis {
   std::uint16_t per_lane, per_span;
 };
 
-/// Only the first `rank` axes are sent in a table.
+/// A table or a batch holds only the first `rank` axes.
 struct Spread {
   Steps origin;
   std::int64_t realigned_bytes;  ///< Of a row, if it is moved as realign.cuh does; else 0.

@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <vector>
 
-#include "ops/array/cuda/batch.cuh"
+#include "cuda/host_arguments.h"
+#include "ops/array/cuda/values.cuh"
+#include "ops/array/engine.h"
 
 namespace logitkit::arrays::gpu {
 
@@ -120,8 +122,8 @@ inline void add(const Context& context, const Sum& sum) {
     }
     terms.push_back({walk.origin.from, layout, walk.from_type});
   }
-  const SumShape shape{pack(table, terms), static_cast<int>(terms.size()), sum.divides,
-                       sum.propagates};
+  const SumShape shape{table.pack(std::as_bytes(std::span(terms))), static_cast<int>(terms.size()),
+                       sum.divides, sum.propagates};
   dispatch_total(sum.accumulator, [&]<class Total>(std::type_identity<Total>) {
     launch<sum_kernel<Total>>(context, spreader.blocks(), kThreads, layout_of(sum.terms[0]),
                               table.send(), shape);
