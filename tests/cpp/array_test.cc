@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <functional>
 #include <limits>
+#include <numeric>
 #include <string>
 #include <thread>
 #include <vector>
@@ -33,7 +34,8 @@ struct Made {
     return {.make = [this](DType dtype, const Dims& asked) {
       EXPECT_EQ(dtype, DType::kInt32);
       shape.assign(asked.begin(), asked.end());
-      const auto size = std::ranges::fold_left(shape, std::int64_t{1}, std::multiplies());
+      const auto size =
+          std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies());
       return view(arrays.emplace_back(size).data(), asked);
     }};
   }

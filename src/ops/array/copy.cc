@@ -1,6 +1,7 @@
 // The ops that copy one array: as it is, again and again, or by indices.
 
 #include <algorithm>
+#include <utility>
 
 #include "logitkit/array.h"
 #include "ops/array/call.h"

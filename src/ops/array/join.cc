@@ -1,6 +1,7 @@
 // The ops that put many arrays into one, or take one apart.
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "core/overlap.h"
