@@ -117,13 +117,18 @@ HWY_INLINE void in_batches(const Dense& result, std::int64_t count, int source_s
   }
 }
 
+/// Where a batch of a source lies. A later one is fetched meanwhile.
+HWY_INLINE const void* batch_of(const Dense& source, std::int64_t first, std::int64_t count) {
+  const std::int64_t address = source.address + first * size_of(source.dtype);
+  prefetch(address + kBytesAhead / 2, count * size_of(source.dtype));
+  return pointer_to(address);
+}
+
 inline void convert(Dense from, Dense to, std::int64_t count, bool streams) {
   const Conversion conversion(from.dtype, to.dtype);
-  const int size = size_of(from.dtype);
-  in_batches(to, count, size, streams,
+  in_batches(to, count, size_of(from.dtype), streams,
              [&](std::int64_t first, std::int64_t length, void* target) LOGITKIT_INLINE_LAMBDA {
-               prefetch(from.address + first * size + kBytesAhead / 2, length * size);
-               conversion(pointer_to(from.address + first * size), target, length);
+               conversion(batch_of(from, first, length), target, length);
              });
 }
 
@@ -165,7 +170,7 @@ void add_as(const Addition& job) {
   in_batches(job.result, job.count, size_of(job.terms[0].dtype), job.streams,
              [&](std::int64_t first, std::int64_t length, void* target) LOGITKIT_INLINE_LAMBDA {
                const auto read = [&](const Dense& term) LOGITKIT_INLINE_LAMBDA {
-                 return pointer_to<const Total>(term.address + first * size_of(term.dtype));
+                 return static_cast<const Total*>(batch_of(term, first, length));
                };
                const Total* so_far = read(job.terms[0]);
                if (job.terms[0].dtype != kTotal) {
