@@ -26,7 +26,8 @@ def in_kind_of(model: object, result: Any) -> Any:
     """Wraps a result, with no copy, as an array of the library that `model` is from."""
     if result is None or type(result) is type(model) or not hasattr(model, "__array_namespace__"):
         return result
-    return model.__array_namespace__().from_dlpack(result)
+    library = model.__array_namespace__()
+    return result if library is np else library.from_dlpack(result)
 
 
 def returned(model: object, result: Any, out: object) -> Any:

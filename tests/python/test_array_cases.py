@@ -158,6 +158,7 @@ def test_arguments_may_be_spelled_as_for_numpy():
     assert np.array_equal(lk.tile(x, np.array([2, 1])), np.tile(x, [2, 1]))
     for dtype in (float, int, bool, "i2", np.longlong):
         assert lk.cast(x, dtype).dtype == np.dtype(dtype)
+    assert lk.stack([np.float32(1), np.float32(2)], dtype="bfloat16").tolist() == [1, 2]
     assert lk.take(x, [[]]).shape == (1, 0)
     assert lk.take(x, [np.int16(4)]).tolist() == [4]
     assert lk.take(x, [[[1], [5]]]).tolist() == [[[1], [5]]]
