@@ -127,11 +127,6 @@ class ArrayCall {
     return result;
   }
 
-  PickOptions pick_options(handle axis, handle status) {
-    return {.axis = argument("axis", axis).optional(&Argument::integer),
-            .status = arrays.optional_output(argument("status", status))};
-  }
-
   Arrays arrays;
 
  private:
@@ -222,23 +217,18 @@ nb::object py_tile(ArrayCall& call, handle array, handle reps, handle dtype, han
   });
 }
 
-nb::object py_take(ArrayCall& call, handle array, handle picks, handle axis, handle status,
+using Pick = void (*)(const Context&, const View&, const View&, const Output&, const PickOptions&);
+
+/// `take`, or `repeat`.
+template <Pick kOp>
+nb::object py_pick(ArrayCall& call, handle array, handle picks, handle axis, handle status,
                    handle dtype, handle out) {
   const View x = call.input("x", array);
-  const View indices = call.indices("indices", picks);
-  const PickOptions options = call.pick_options(axis, status);
+  const View indices = call.indices(kOp == take ? "indices" : "repeats", picks);
+  const PickOptions options{.axis = call.argument("axis", axis).optional(&Argument::integer),
+                            .status = call.arrays.optional_output(call.argument("status", status))};
   return call.make(dtype, out, [&](const Context& context, const Output& output) {
-    take(context, x, indices, output, options);
-  });
-}
-
-nb::object py_repeat(ArrayCall& call, handle array, handle counts, handle axis, handle status,
-                     handle dtype, handle out) {
-  const View x = call.input("x", array);
-  const View repeats = call.indices("repeats", counts);
-  const PickOptions options = call.pick_options(axis, status);
-  return call.make(dtype, out, [&](const Context& context, const Output& output) {
-    repeat(context, x, repeats, output, options);
+    kOp(context, x, indices, output, options);
   });
 }
 
@@ -322,8 +312,8 @@ void bind_array_ops(nb::module_& module) {
   bind(module, "unstack", py_unstack);
   bind(module, "cast", py_cast);
   bind(module, "tile", py_tile);
-  bind(module, "take", py_take);
-  bind(module, "repeat", py_repeat);
+  bind(module, "take", py_pick<take>);
+  bind(module, "repeat", py_pick<repeat>);
   bind(module, "is_max", py_is_max);
   bind(module, "one_hot", py_one_hot);
   bind(module, "sum_of", py_add<sum_of>);
